@@ -1,0 +1,34 @@
+import { randomUUID } from "node:crypto";
+import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+
+const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
+
+/**
+ * Makes a file or folder appear whole or not at all. `write` fills a path in `scratchFolder`,
+ * which must be on the same disk, and returns where the result belongs.
+ */
+export async function publish(scratchFolder: string, write: (draft: string) => Promise<string>): Promise<void> {
+  await mkdir(scratchFolder, { recursive: true });
+  await removeAbandoned(scratchFolder);
+  const draft = join(scratchFolder, randomUUID());
+  try {
+    const target = await write(draft);
+    await mkdir(dirname(target), { recursive: true });
+    await rename(draft, target).catch(async (error: unknown) => {
+      // A folder cannot be replaced, and one that is there is another process's equal work.
+      if (!(await stat(target).catch(() => undefined))?.isDirectory()) throw error;
+    });
+  } finally {
+    await rm(draft, { recursive: true, force: true });
+  }
+}
+
+/** A process that was killed leaves its draft behind. */
+async function removeAbandoned(scratchFolder: string): Promise<void> {
+  for (const name of await readdir(scratchFolder)) {
+    const path = join(scratchFolder, name);
+    const stats = await stat(path).catch(() => undefined);
+    if (stats && Date.now() - stats.mtimeMs > ABANDONED_AFTER_MS) await rm(path, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,81 @@
+/** Every way a request can fail, and the HTTP status that tells the truth about it. */
+const STATUS = {
+  invalid_request: 400,
+  context_length_exceeded: 400,
+  unsupported_model: 400,
+  no_chat_template: 400,
+  invalid_checkpoint: 400,
+  model_too_large: 400,
+  invalid_api_key: 401,
+  model_gated: 403,
+  model_not_found: 404,
+  not_found: 404,
+  request_too_large: 413,
+  queue_full: 429,
+  internal_error: 500,
+  bad_download: 502,
+  hub_unavailable: 503,
+  model_loading: 503,
+  model_crashed: 503,
+  out_of_memory: 503,
+} as const;
+
+export type ErrorCode = keyof typeof STATUS;
+
+/** An error as plain data, to cross a process boundary. */
+export interface Failure {
+  code: ErrorCode;
+  message: string;
+  param?: string;
+}
+
+/**
+ * A message gives the bad value, the allowed ones and the fix. Clients see it, so what only the
+ * operator should know goes in the `cause`.
+ */
+export class PilotlightError extends Error {
+  readonly code: ErrorCode;
+  /** The request field at fault, if there is one. */
+  readonly param: string | undefined;
+
+  constructor(code: ErrorCode, message: string, options: { param?: string; cause?: unknown } = {}) {
+    super(message, options);
+    this.name = "PilotlightError";
+    this.code = code;
+    this.param = options.param;
+  }
+
+  /** Anything that we did not throw on purpose is an internal error. */
+  static from(thrown: unknown): PilotlightError {
+    if (thrown instanceof PilotlightError) return thrown;
+    return new PilotlightError("internal_error", messageOf(thrown), { cause: thrown });
+  }
+
+  static fromFailure({ code, message, param }: Failure): PilotlightError {
+    return new PilotlightError(code, message, { param });
+  }
+
+  /** The message and its causes, for the operator. */
+  get detail(): string {
+    const messages = new Set([this.message]);
+    for (let cause = this.cause; cause instanceof Error; cause = cause.cause) messages.add(cause.message);
+    return [...messages].join(" Cause: ");
+  }
+
+  get status(): (typeof STATUS)[ErrorCode] {
+    return STATUS[this.code];
+  }
+
+  toFailure(): Failure {
+    return { code: this.code, message: this.message, param: this.param };
+  }
+}
+
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
+
+/** Someone else's text, made short and single-lined enough to stand in a message. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
+}

@@ -1,0 +1,53 @@
+import { readFile } from "node:fs/promises";
+import { z } from "zod";
+import { messageOf, PilotlightError } from "./errors.ts";
+import { firstProblem } from "./validation.ts";
+
+/** A model's files on this machine: their names in the repository, and where each one lies. */
+export type ModelFiles = ReadonlyMap<string, string>;
+
+export function damaged(name: string, problem: string): PilotlightError {
+  return new PilotlightError("invalid_checkpoint", `The model's ${name} ${problem}. Check that the model is complete.`);
+}
+
+export function pathOf(files: ModelFiles, name: string): string {
+  const path = files.get(name);
+  if (path === undefined) throw damaged(name, "is missing");
+  return path;
+}
+
+export async function readText(files: ModelFiles, name: string): Promise<string> {
+  return new TextDecoder().decode(await readFile(pathOf(files, name)));
+}
+
+export async function readJson<T>(files: ModelFiles, name: string, schema: z.ZodType<T>): Promise<T> {
+  return parseJson(name, await readText(files, name), schema);
+}
+
+/** For a file that a repository may leave out: every field of the schema is then absent. */
+export async function readOptionalJson<T>(files: ModelFiles, name: string, schema: z.ZodType<T>): Promise<T> {
+  return files.has(name) ? readJson(files, name, schema) : schema.parse({});
+}
+
+export const SINGLE_WEIGHTS_FILE = "model.safetensors";
+export const WEIGHTS_INDEX_FILE = "model.safetensors.index.json";
+
+/** The files that hold a model's weights: the shards of its index, if it has one. */
+export async function weightFileNames(files: ModelFiles): Promise<string[]> {
+  if (files.has(SINGLE_WEIGHTS_FILE) || !files.has(WEIGHTS_INDEX_FILE)) return [SINGLE_WEIGHTS_FILE];
+  const Index = z.object({ weight_map: z.record(z.string(), z.string()) });
+  const { weight_map } = await readJson(files, WEIGHTS_INDEX_FILE, Index);
+  return [...new Set(Object.values(weight_map))];
+}
+
+export function parseJson<T>(name: string, text: string, schema: z.ZodType<T>): T {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (error) {
+    throw damaged(name, `is not valid JSON (${messageOf(error)})`);
+  }
+  const result = schema.safeParse(value);
+  if (!result.success) throw damaged(name, `is not as expected (${firstProblem(result.error).description})`);
+  return result.data;
+}

@@ -1,0 +1,33 @@
+import { PilotlightError, quote } from "./errors.ts";
+
+export interface HubName {
+  /** `org/name`, or an old one-part name, in the case that was typed. */
+  repository: string;
+  revision: string;
+}
+
+const NAME_PART = /^\w([\w.-]{0,94}\w)?$/;
+const REVISION_PART = /^\w[\w.+-]*$/;
+const MAX_REVISION_LENGTH = 128;
+
+export function isHubRepository(repository: string): boolean {
+  const parts = repository.split("/", 3);
+  return parts.length <= 2 && parts.every((part) => NAME_PART.test(part) && !part.includes(".."));
+}
+
+/** A name that passes is safe as part of a path or a URL. */
+export function parseHubName(name: string): HubName {
+  const [repository, revision = "main", ...rest] = name.trim().split("@", 3);
+  const valid =
+    rest.length === 0 &&
+    isHubRepository(repository) &&
+    !revision.includes("..") &&
+    revision.length <= MAX_REVISION_LENGTH &&
+    revision.split("/").every((part) => REVISION_PART.test(part));
+  if (valid) return { repository, revision };
+  throw new PilotlightError(
+    "invalid_request",
+    `${quote(name)} is not a model name. Use org/name or org/name@revision, as on the Hugging Face Hub.`,
+    { param: "model" },
+  );
+}

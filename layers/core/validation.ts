@@ -1,0 +1,22 @@
+import type { z } from "zod";
+
+/** `["messages", 0, "role"]` as `messages[0].role`. */
+export function fieldName(path: PropertyKey[]): string {
+  const parts = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
+  return parts.join("").replace(/^\./, "");
+}
+
+/** The first thing wrong with a value: the field at fault, and one line about it. */
+export function firstProblem(error: z.ZodError): { field: string; description: string } {
+  const { path, message } = deepest(error.issues[0]);
+  const field = fieldName(path);
+  return { field, description: field === "" ? message : `${field}: ${message}` };
+}
+
+/** Of a union's alternatives, the one that matched furthest is the one that was meant. */
+function deepest(issue: z.core.$ZodIssue): z.core.$ZodIssue {
+  if (issue.code !== "invalid_union") return issue;
+  const attempts = issue.errors.map(([first]) => deepest(first));
+  const best = attempts.find(({ path, code }) => path.length > 0 || code !== "invalid_type");
+  return best ? { ...best, path: [...issue.path, ...best.path] } : issue;
+}
