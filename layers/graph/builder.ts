@@ -1,0 +1,138 @@
+import { open, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import {
+  type Attribute,
+  ELEMENT_TYPES,
+  type ElementType,
+  encodeModel,
+  type Graph,
+  type Node,
+  type Port,
+} from "./onnx.ts";
+import { elementCount } from "./weight.ts";
+
+/** Part of the key of every cached graph. Raise it with any change to the graph that a checkpoint gives. */
+export const BUILDER_VERSION = 1;
+
+export const GRAPH_FILE = "graph.onnx";
+export const WEIGHTS_FILE = "weights.bin";
+
+/** Starting each tensor on a page lets the runtime map it, and unmap it once it is repacked. */
+const PAGE_BYTES = 4096;
+
+/** The name of a tensor in the graph. */
+export type Value = string;
+
+/** Yields the next piece of each of several tensors. */
+type Pieces = () => AsyncIterable<NodeJS.ArrayBufferView[]>;
+
+/**
+ * Collects nodes, and promises of weights. No weight is read until `save`, which streams them
+ * into a file beside the graph: so neither memory nor protobuf's 2 GB bounds the model.
+ */
+export class GraphBuilder {
+  readonly #graph: Graph = { nodes: [], initializers: [], inputs: [], outputs: [] };
+  readonly #streams: { offsets: number[]; pieces: Pieces }[] = [];
+  readonly #constants = new Set<Value>();
+  #sizeBytes = 0;
+  #nodeCount = 0;
+
+  input(port: Port): Value {
+    this.#graph.inputs.push(port);
+    return port.name;
+  }
+
+  output(port: Port, value: Value): void {
+    this.append({ operator: "Identity", inputs: [value], outputs: [port.name], attributes: {} });
+    this.#graph.outputs.push(port);
+  }
+
+  op(operator: string, inputs: Value[], attributes: Record<string, Attribute> = {}): Value {
+    return this.opWithOutputs(1, operator, inputs, attributes)[0];
+  }
+
+  opWithOutputs(count: number, operator: string, inputs: Value[], attributes: Record<string, Attribute> = {}): Value[] {
+    const stem = `${operator}/${this.#nodeCount++}`;
+    const outputs = Array.from({ length: count }, (_, index) => `${stem}:${index}`);
+    this.append({ operator, inputs, outputs, attributes });
+    return outputs;
+  }
+
+  append(node: Node): void {
+    this.#graph.nodes.push(node);
+  }
+
+  /** Takes back the newest node, if it is an `operator` that makes `value`, so that a fused one can replace it. */
+  retract(operator: string, value: Value): Node | undefined {
+    const newest = this.#graph.nodes.at(-1);
+    return newest?.operator === operator && newest.outputs[0] === value ? this.#graph.nodes.pop() : undefined;
+  }
+
+  /** Runs only one of two computations. Both may use any value made so far. */
+  choose(condition: Value, whenTrue: () => Value, whenFalse: () => Value): Value {
+    return this.op("If", [condition], { then_branch: this.#branch(whenTrue), else_branch: this.#branch(whenFalse) });
+  }
+
+  #branch(build: () => Value): Graph {
+    const start = this.#graph.nodes.length;
+    const name = build();
+    const nodes = this.#graph.nodes.splice(start);
+    return { nodes, initializers: [], inputs: [], outputs: [{ name, type: "float32" }] };
+  }
+
+  reshape(value: Value, shape: number[]): Value {
+    return this.op("Reshape", [value, this.integers(shape)]);
+  }
+
+  /** A short list of integers, such as a shape. */
+  integers(values: number[]): Value {
+    const name = `[${values}]`;
+    if (!this.#constants.has(name)) {
+      const data = new Uint8Array(BigInt64Array.from(values, BigInt).buffer);
+      this.#graph.initializers.push({ name, type: "int64", shape: [values.length], data });
+      this.#constants.add(name);
+    }
+    return name;
+  }
+
+  /** Declares tensors that one pass over a weight produces together, such as its codes and their scales. */
+  weights(tensors: { type: ElementType; shape: number[] }[], pieces: Pieces): Value[] {
+    const offsets: number[] = [];
+    this.#streams.push({ offsets, pieces });
+    return tensors.map(({ type, shape }) => {
+      const name = `weight/${this.#graph.initializers.length}`;
+      const offset = Math.ceil(this.#sizeBytes / PAGE_BYTES) * PAGE_BYTES;
+      const length = elementCount(shape) * ELEMENT_TYPES[type].bytes;
+      this.#graph.initializers.push({ name, type, shape, data: { location: WEIGHTS_FILE, offset, length } });
+      this.#sizeBytes = offset + length;
+      offsets.push(offset);
+      return name;
+    });
+  }
+
+  /** The size that the weights will have, on disk and, nearly, in memory. */
+  get sizeBytes(): number {
+    return this.#sizeBytes;
+  }
+
+  async save(folder: string, onProgress: (doneBytes: number) => void = () => {}): Promise<void> {
+    const file = await open(join(folder, WEIGHTS_FILE), "w");
+    try {
+      for (const { offsets, pieces } of this.#streams) {
+        const positions = [...offsets];
+        for await (const piece of pieces()) {
+          for (const [index, part] of piece.entries()) {
+            const { bytesWritten } = await file.writev([part], positions[index]);
+            if (bytesWritten < part.byteLength) throw new Error(`The disk that holds ${folder} is full.`);
+            positions[index] += bytesWritten;
+          }
+          onProgress(Math.max(...positions));
+        }
+      }
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await writeFile(join(folder, GRAPH_FILE), encodeModel(this.#graph), { flush: true });
+  }
+}

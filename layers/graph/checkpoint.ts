@@ -1,0 +1,35 @@
+import { quote } from "../core/errors.ts";
+import { damaged, type ModelFiles, pathOf, weightFileNames } from "../core/model-file.ts";
+import { openSafetensors } from "./safetensors.ts";
+import type { Weight } from "./weight.ts";
+
+/** A model's tensors by name, whichever file they are in. */
+export class Checkpoint {
+  readonly #tensors: Map<string, () => Weight>;
+
+  private constructor(tensors: Map<string, () => Weight>) {
+    this.#tensors = tensors;
+  }
+
+  static async open(files: ModelFiles): Promise<Checkpoint> {
+    const tensors = new Map<string, () => Weight>();
+    for (const fileName of await weightFileNames(files)) {
+      for (const [name, tensor] of await openSafetensors(fileName, pathOf(files, fileName))) tensors.set(name, tensor);
+    }
+    return new Checkpoint(tensors);
+  }
+
+  has(name: string): boolean {
+    return this.#tensors.has(name);
+  }
+
+  /** `shape` is what the config implies: a checkpoint that disagrees is refused before it is read. */
+  get(name: string, shape: number[]): Weight {
+    const weight = this.#tensors.get(name)?.();
+    if (!weight) throw damaged("checkpoint", `has no tensor ${quote(name)}`);
+    if (String(weight.shape) !== String(shape)) {
+      throw damaged("checkpoint", `has ${quote(name)} as [${weight.shape}], where config.json implies [${shape}]`);
+    }
+    return weight;
+  }
+}

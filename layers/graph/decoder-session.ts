@@ -1,0 +1,77 @@
+import { attentionFeeds, cacheRow, type Span } from "./attention-feeds.ts";
+import type { DecoderShape } from "./decoder.ts";
+import { BLOCK_TOKENS, cacheName } from "./paged-attention.ts";
+import type { Feed, Session } from "./session.ts";
+
+export interface ScoredSpan extends Span {
+  /** How many of its last tokens need logits. */
+  scored: number;
+}
+
+export function cacheBytesPerToken({ layers, keyHeads, headSize }: DecoderShape): number {
+  return 2 * layers * keyHeads * headSize * Float32Array.BYTES_PER_ELEMENT;
+}
+
+/** A compiled decoder with its key/value cache. Which block holds what is the caller's business. */
+export class DecoderSession {
+  readonly blockCount: number;
+  readonly #session: Session;
+  readonly #shape: DecoderShape;
+  /** The system backs these with memory only as blocks are first written. */
+  readonly #caches: Float32Array[];
+  readonly #cacheFeeds: Record<string, Feed>;
+
+  constructor(session: Session, shape: DecoderShape, blockCount: number) {
+    const rows = blockCount * 2 * shape.keyHeads * BLOCK_TOKENS;
+    this.blockCount = blockCount;
+    this.#session = session;
+    this.#shape = shape;
+    this.#caches = Array.from({ length: shape.layers }, () => new Float32Array(rows * shape.headSize));
+    this.#cacheFeeds = Object.fromEntries(
+      this.#caches.map((data, layer) => [cacheName(layer), { data, shape: [rows, shape.headSize] }]),
+    );
+  }
+
+  /**
+   * Fills the spans' blocks, and returns each span's rows of logits. Single tokens share one pass over
+   * the weights. A longer span has its own, which costs little: it is bound by arithmetic, not by memory.
+   */
+  async run(spans: ScoredSpan[]): Promise<Float32Array[][]> {
+    const singles = spans.filter(({ tokens }) => tokens.length === 1);
+    const longer = spans.filter(({ tokens }) => tokens.length > 1);
+    const logits = new Map<ScoredSpan, Float32Array[]>();
+    for (const pass of [singles, ...longer.map((span) => [span])]) {
+      const rows = pass.length > 0 ? await this.#pass(pass) : [];
+      for (const span of pass) logits.set(span, rows.splice(0, span.scored));
+    }
+    return spans.map((span) => logits.get(span) ?? []);
+  }
+
+  async #pass(spans: ScoredSpan[]): Promise<Float32Array[]> {
+    const rows = spans.flatMap((span) => span.tokens.map((token, index) => ({ span, token, index })));
+    const scoredRows = rows.flatMap(({ span, index }, row) => (index >= span.tokens.length - span.scored ? [row] : []));
+    const { logits, newRows } = await this.#session({
+      tokens: list(rows.map(({ token }) => token)),
+      positions: list(rows.map(({ span, index }) => span.start + index)),
+      scoredRows: list(scoredRows),
+      ...attentionFeeds(spans, this.#shape),
+      ...this.#cacheFeeds,
+    });
+
+    const { keyHeads, headSize, vocabularySize } = this.#shape;
+    let offset = 0;
+    for (const { span, index } of rows) {
+      for (const cache of this.#caches) {
+        for (let head = 0; head < 2 * keyHeads; head++, offset += headSize) {
+          const row = cacheRow(span.blocks, span.start + index, head, keyHeads);
+          cache.set(newRows.subarray(offset, offset + headSize), row * headSize);
+        }
+      }
+    }
+    return scoredRows.map((_, row) => logits.subarray(row * vocabularySize, (row + 1) * vocabularySize));
+  }
+}
+
+function list(values: number[]): Feed {
+  return { data: Int32Array.from(values), shape: [values.length] };
+}

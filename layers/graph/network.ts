@@ -1,0 +1,140 @@
+import type { Precision } from "../core/settings.ts";
+import type { GraphBuilder, Value } from "./builder.ts";
+import { type Bits, BLOCK_SIZE, quantize } from "./quantize.ts";
+import { standardize } from "./standardize.ts";
+import { stacked, type Weight } from "./weight.ts";
+
+/** A matrix of outputs by inputs, or a norm's scale, with its bias if it has one. */
+export interface Parameters {
+  weight: Weight;
+  bias?: Weight;
+}
+
+/** Several projections of one input as a single product, with their outputs side by side. */
+export function sideBySide(projections: Parameters[]): Parameters {
+  const biases = projections.flatMap(({ bias }) => bias ?? []);
+  return {
+    weight: stacked(projections.map(({ weight }) => weight)),
+    bias: biases.length > 0 ? stacked(biases) : undefined,
+  };
+}
+
+/** The tables at either end of a network lose the most to rounding, so they keep 8 bits. */
+const BITS: Record<Precision, { body?: Bits; tables?: 8 }> = {
+  fp32: {},
+  q8: { body: 8, tables: 8 },
+  q4: { body: 4, tables: 8 },
+};
+
+/** Has the quantized product round its input to 8 bits too, and multiply integers. */
+const INTEGER_ARITHMETIC = 4;
+
+const ACTIVATIONS = {
+  silu: (graph, x) => graph.op("com.microsoft.QuickGelu", [x], { alpha: { float: 1 } }),
+  relu: (graph, x) => graph.op("Relu", [x]),
+  gelu: (graph, x) => graph.op("com.microsoft.Gelu", [x]),
+  gelu_new: (graph, x) => graph.op("com.microsoft.FastGelu", [x]),
+  gelu_pytorch_tanh: (graph, x) => graph.op("com.microsoft.FastGelu", [x]),
+} satisfies Record<string, (graph: GraphBuilder, x: Value) => Value>;
+
+export type Activation = keyof typeof ACTIVATIONS;
+export const ACTIVATION_NAMES = Object.keys(ACTIVATIONS) as Activation[];
+
+/** The layers that models are made of, as ONNX Runtime's operators. Values are `[tokens, width]`. */
+export class Network {
+  protected readonly graph: GraphBuilder;
+  readonly #bits: (typeof BITS)[Precision];
+
+  constructor(graph: GraphBuilder, precision: Precision) {
+    this.graph = graph;
+    this.#bits = BITS[precision];
+  }
+
+  add(a: Value, b: Value): Value {
+    return this.graph.op("Add", [a, b]);
+  }
+
+  multiply(a: Value, b: Value): Value {
+    return this.graph.op("Mul", [a, b]);
+  }
+
+  activate(x: Value, activation: Activation): Value {
+    return ACTIVATIONS[activation](this.graph, x);
+  }
+
+  rmsNorm(x: Value, weight: Weight, epsilon: number): Value {
+    const scale = this.exact(weight);
+    const attributes = { epsilon: { float: epsilon } };
+    // A node costs microseconds, and a small model's step is a thousand nodes, so a residual sum joins its norm.
+    const sum = this.graph.retract("Add", x);
+    if (!sum) return this.graph.op("SimplifiedLayerNormalization", [x, scale], attributes);
+    const normed = `${x}/normed`;
+    const operator = "com.microsoft.SkipSimplifiedLayerNormalization";
+    this.graph.append({ operator, inputs: [...sum.inputs, scale], outputs: [normed, "", "", x], attributes });
+    return normed;
+  }
+
+  layerNorm(x: Value, { weight, bias }: Parameters, epsilon: number): Value {
+    const inputs = [x, this.exact(weight), ...(bias ? [this.exact(bias)] : [])];
+    return this.graph.op("LayerNormalization", inputs, { epsilon: { float: epsilon } });
+  }
+
+  linear(x: Value, parameters: Parameters): Value {
+    return this.#product(x, parameters, this.#bits.body);
+  }
+
+  /** The rows of `table` that `indices` name. The table stays on disk but for the rows that are used. */
+  embed(indices: Value, table: Weight): Value {
+    const bits = this.#bits.tables;
+    if (!bits || table.shape[1] % BLOCK_SIZE !== 0) return this.graph.op("Gather", [this.exact(table), indices]);
+    const [codes, scales] = this.#quantized(table, bits, table.shape);
+    return this.graph.op("com.microsoft.GatherBlockQuantized", [codes, indices, scales], {
+      bits,
+      block_size: BLOCK_SIZE,
+    });
+  }
+
+  /** The product that scores every token of the vocabulary. */
+  unembed(x: Value, weight: Weight): Value {
+    if (!this.#bits.tables) return this.#product(x, { weight });
+    const { means, deviations, standard } = standardize(weight);
+    const varying = this.#product(this.multiply(x, this.exact(deviations)), { weight: standard }, this.#bits.tables);
+    return this.add(varying, this.#product(x, { weight: means }));
+  }
+
+  protected exact(weight: Weight): Value {
+    const [value] = this.graph.weights([{ type: "float32", shape: weight.shape }], async function* () {
+      for await (const slab of weight.slabs()) yield [slab];
+    });
+    return value;
+  }
+
+  #product(x: Value, { weight, bias }: Parameters, bits?: Bits): Value {
+    const biasInput = bias ? this.exact(bias) : "";
+    if (!bits) return this.graph.op("Gemm", [x, this.exact(weight), biasInput], { transB: 1 });
+
+    const [outputs, inputs] = weight.shape;
+    const codeShape = [outputs, Math.ceil(inputs / BLOCK_SIZE), (BLOCK_SIZE * bits) / 8];
+    const [codes, scales] = this.#quantized(weight, bits, codeShape);
+    return this.graph.op("com.microsoft.MatMulNBits", [x, codes, scales, "", "", biasInput], {
+      K: inputs,
+      N: outputs,
+      bits,
+      block_size: BLOCK_SIZE,
+      accuracy_level: INTEGER_ARITHMETIC,
+    });
+  }
+
+  #quantized(weight: Weight, bits: Bits, codeShape: number[]): Value[] {
+    const [rows, columns] = weight.shape;
+    return this.graph.weights(
+      [
+        { type: "uint8", shape: codeShape },
+        { type: "float32", shape: [rows, Math.ceil(columns / BLOCK_SIZE)] },
+      ],
+      async function* () {
+        for await (const slab of weight.slabs()) yield quantize(slab, columns, bits);
+      },
+    );
+  }
+}

@@ -1,0 +1,49 @@
+/** A tensor that has not been read yet. */
+export interface Weight {
+  shape: number[];
+  /** Its values in row-major order, some whole rows at a time. A slab is the caller's until it asks for the next. */
+  slabs(): AsyncIterable<Float32Array>;
+}
+
+export function elementCount(shape: number[]): number {
+  return shape.reduce((product, size) => product * size, 1);
+}
+
+/** Values that were computed rather than stored. */
+export function computed(shape: number[], compute: () => Float32Array | Promise<Float32Array>): Weight {
+  return {
+    shape,
+    async *slabs() {
+      yield compute();
+    },
+  };
+}
+
+/** One weight below the other, so that several products become one. */
+export function stacked(weights: Weight[]): Weight {
+  const rows = weights.reduce((sum, { shape }) => sum + shape[0], 0);
+  return {
+    shape: [rows, ...weights[0].shape.slice(1)],
+    async *slabs() {
+      for (const weight of weights) yield* weight.slabs();
+    },
+  };
+}
+
+/** The one view that has to hold its whole tensor. */
+export function transposed(matrix: Weight): Weight {
+  const [rows, columns] = matrix.shape;
+  return {
+    shape: [columns, rows],
+    async *slabs() {
+      const result = new Float32Array(rows * columns);
+      let row = 0;
+      for await (const slab of matrix.slabs()) {
+        for (let start = 0; start < slab.length; start += columns, row++) {
+          for (let column = 0; column < columns; column++) result[column * rows + row] = slab[start + column];
+        }
+      }
+      yield result;
+    },
+  };
+}
