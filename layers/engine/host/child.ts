@@ -1,0 +1,96 @@
+// The process of one loaded model. A step blocks this thread, and a fault ends only this process.
+
+import { setImmediate } from "node:timers/promises";
+import { PilotlightError } from "../../core/errors.ts";
+import { choiceCount, type Job } from "../../core/job.ts";
+import type { LocalModel } from "../../core/model-source.ts";
+import { fingerprintOf, type LoadOptions, loadTextEngine } from "../text/load.ts";
+import type { Submission, TextEngine } from "../text/text-engine.ts";
+import type { Command, Report } from "./protocol.ts";
+
+class ModelService {
+  readonly #outbox: Report[] = [];
+  readonly #submissions = new Map<number, Submission>();
+  #loaded: { engine: TextEngine; model: string; fingerprint: string } | undefined;
+  #onReserved = () => {};
+  #stepping = false;
+
+  obey(command: Command): void {
+    switch (command.type) {
+      case "load":
+        void this.#load(command.model, command.options);
+        break;
+      case "reserved":
+        this.#onReserved();
+        break;
+      case "run":
+        this.#run(command.id, command.job);
+        break;
+      case "cancel":
+        this.#submissions.get(command.id)?.cancel();
+        this.#submissions.delete(command.id);
+    }
+  }
+
+  async #load(model: LocalModel, options: LoadOptions): Promise<void> {
+    try {
+      const engine = await loadTextEngine(model, options, {
+        onStatus: (status) => this.#report(status),
+        reserve: (footprint) =>
+          new Promise((resolve) => {
+            this.#onReserved = resolve;
+            this.#report({ type: "reserve", footprint });
+          }),
+      });
+      this.#loaded = { engine, model: model.id, fingerprint: fingerprintOf(model, options.precision) };
+      this.#report({ type: "ready" });
+    } catch (error) {
+      this.#report({ type: "unloadable", failure: PilotlightError.from(error).toFailure() });
+    }
+  }
+
+  #run(id: number, job: Job): void {
+    if (!this.#loaded) throw new Error("A job arrived before the model was ready.");
+    const { engine, model, fingerprint } = this.#loaded;
+    let unfinished = choiceCount(job);
+    try {
+      const submission = engine.submit(job, (event) => {
+        this.#report({ type: "event", id, event });
+        if (event.type !== "finish" || --unfinished > 0) return;
+        this.#submissions.delete(id);
+        this.#report({ type: "ended", id });
+      });
+      this.#submissions.set(id, submission);
+      const { promptTokens } = submission;
+      this.#report({ type: "event", id, event: { type: "accepted", model, fingerprint, promptTokens } });
+      void this.#stepUntilIdle(engine);
+    } catch (error) {
+      this.#report({ type: "ended", id, failure: PilotlightError.from(error).toFailure() });
+    }
+  }
+
+  /** A step that throws leaves the cache in doubt, so it is left to end the process. */
+  async #stepUntilIdle(engine: TextEngine): Promise<void> {
+    if (this.#stepping) return;
+    this.#stepping = true;
+    while (!engine.idle) {
+      // Lets in the commands that came during the last step.
+      await setImmediate();
+      await engine.step();
+    }
+    this.#stepping = false;
+  }
+
+  #report(report: Report): void {
+    if (this.#outbox.push(report) > 1) return;
+    // Sending fails only when the host has gone, and then `disconnect` ends this process.
+    queueMicrotask(() => process.send?.(this.#outbox.splice(0), undefined, undefined, () => {}));
+  }
+}
+
+const service = new ModelService();
+process.title = "pilotlight-model";
+process.on("message", (command: Command) => service.obey(command));
+process.on("disconnect", () => process.exit());
+// Ctrl-C reaches the whole process group, and it is for the host to say when this process ends.
+process.on("SIGINT", () => {});

@@ -1,0 +1,78 @@
+import { PilotlightError } from "../../core/errors.ts";
+import { eventStream } from "../../core/event-stream.ts";
+import { type Backend, choiceCount, type Job, type JobEvent, type ModelListing, type Status } from "../../core/job.ts";
+import type { ModelSource } from "../../core/model-source.ts";
+import { vetTextModel } from "../text/blueprint.ts";
+import type { ModelProcess } from "./model-process.ts";
+import { Residency, type ResidencyOptions } from "./residency.ts";
+
+export interface HostOptions extends ResidencyOptions {
+  source: ModelSource;
+  defaultModel?: string;
+  /** The most choices that may be running or waiting, for all models together. */
+  maxQueue: number;
+  /** Sees the progress of every model, once for each job that waits for it. */
+  onStatus?(status: Status): void;
+}
+
+/** The backend that runs jobs on this machine. */
+export class ModelHost implements Backend {
+  readonly #options: Omit<HostOptions, keyof ResidencyOptions>;
+  readonly #residency: Residency;
+  #queued = 0;
+
+  constructor({ source, defaultModel, maxQueue, onStatus, ...residency }: HostOptions) {
+    this.#options = { source, defaultModel, maxQueue, onStatus };
+    this.#residency = new Residency(residency);
+  }
+
+  async *run(job: Job, signal: AbortSignal): AsyncGenerator<JobEvent> {
+    const name = job.model ?? this.#options.defaultModel;
+    if (name === undefined) {
+      const message = "The request names no model. Set model to a name from the Hub, or start the server with --model.";
+      throw new PilotlightError("invalid_request", message, { param: "model" });
+    }
+    const choices = choiceCount(job);
+    if (this.#queued > 0 && this.#queued + choices > this.#options.maxQueue) {
+      const message = `The server is working on ${this.#queued} answers and takes ${this.#options.maxQueue}. Try again shortly.`;
+      throw new PilotlightError("queue_full", message);
+    }
+
+    this.#queued += choices;
+    try {
+      // Fetching and loading go on when a client gives up, so that its next try finds the model ready.
+      yield* eventStream<JobEvent>(
+        (emit, cancelled) => this.#withModel(name, emit, (process) => process.run(job, emit, cancelled)),
+        signal,
+      );
+    } finally {
+      this.#queued -= choices;
+    }
+  }
+
+  models(): Promise<ModelListing[]> {
+    return this.#options.source.list();
+  }
+
+  /** Fetches and loads a model ahead of its first job. */
+  load(name: string): Promise<void> {
+    return this.#withModel(
+      name,
+      () => {},
+      async () => {},
+    );
+  }
+
+  close(): Promise<void> {
+    return this.#residency.close();
+  }
+
+  async #withModel(name: string, emit: (status: Status) => void, work: (process: ModelProcess) => Promise<void>) {
+    const onStatus = (status: Status) => {
+      this.#options.onStatus?.(status);
+      emit(status);
+    };
+    const model = await this.#options.source.open(name, { vet: vetTextModel, onStatus });
+    await this.#residency.use(model, onStatus, work);
+  }
+}

@@ -1,0 +1,127 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { createRequire } from "node:module";
+import { PilotlightError } from "../../core/errors.ts";
+import type { Job, JobEvent } from "../../core/job.ts";
+import type { LocalModel } from "../../core/model-source.ts";
+import type { LoadHooks, LoadOptions } from "../text/load.ts";
+import type { Command, Report } from "./protocol.ts";
+
+/** By its name in package.json, so that it is the built file even when this one runs from source. */
+const CHILD = createRequire(import.meta.url).resolve("#model-process");
+
+/** Has glibc put the weights on huge pages, which saves a twentieth of each decoding step. Others ignore it. */
+const CHILD_DEFAULTS = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1" };
+
+interface Pending {
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+/** The host's end of one model's process. */
+export class ModelProcess {
+  readonly ready: Promise<void>;
+  /** Resolves, with the signal or the exit code, once its memory is free. */
+  readonly exited: Promise<string>;
+  alive = true;
+  readonly #child: ChildProcess;
+  readonly #hooks: LoadHooks;
+  readonly #jobs = new Map<number, Pending & { emit(event: JobEvent): void }>();
+  #loading: Pending | undefined;
+  #failure: unknown;
+  #nextId = 0;
+
+  constructor(model: LocalModel, options: LoadOptions, hooks: LoadHooks) {
+    this.#hooks = hooks;
+    this.#child = fork(CHILD, {
+      env: { ...CHILD_DEFAULTS, ...process.env },
+      execArgv: [],
+      serialization: "advanced",
+      stdio: ["ignore", "ignore", "inherit", "ipc"],
+    });
+    this.ready = new Promise((resolve, reject) => {
+      this.#loading = { resolve, reject };
+    });
+    this.exited = new Promise((resolve) => {
+      const onEnd = (how: string) => {
+        const message = `The process of ${model.id} ended. Send the request again, and it will be reloaded.`;
+        this.#fail(new PilotlightError("model_crashed", message, { cause: new Error(how) }));
+        resolve(how);
+      };
+      this.#child.on("exit", (code, signal) => onEnd(signal ?? `exit code ${code}`));
+      this.#child.on("error", (error) => onEnd(error.message));
+    });
+    this.#child.on("message", (reports: Report[]) => {
+      for (const report of reports) this.#receive(report);
+    });
+    this.#send({ type: "load", model, options });
+  }
+
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
+  /** For a process that is ready. Resolves when the job has ended, or has been cancelled by `signal`. */
+  async run(job: Job, emit: (event: JobEvent) => void, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    if (!this.alive) throw this.#failure;
+    const id = this.#nextId++;
+    const cancel = () => {
+      this.#send({ type: "cancel", id });
+      this.#jobs.get(id)?.resolve();
+    };
+    signal.addEventListener("abort", cancel);
+    try {
+      await new Promise<void>((resolve, reject) => {
+        this.#jobs.set(id, { emit, resolve, reject });
+        this.#send({ type: "run", id, job });
+      });
+    } finally {
+      signal.removeEventListener("abort", cancel);
+      this.#jobs.delete(id);
+    }
+  }
+
+  /** There is nothing in it to save, and it may be deep in a step. */
+  async stop(): Promise<void> {
+    this.#child.kill("SIGKILL");
+    await this.exited;
+  }
+
+  #receive(report: Report): void {
+    switch (report.type) {
+      case "status":
+        this.#hooks.onStatus(report);
+        break;
+      case "reserve":
+        this.#hooks.reserve(report.footprint).then(
+          () => this.#send({ type: "reserved" }),
+          (error: unknown) => this.#fail(error),
+        );
+        break;
+      case "ready":
+        this.#loading?.resolve();
+        break;
+      case "unloadable":
+        this.#fail(PilotlightError.fromFailure(report.failure));
+        break;
+      case "event":
+        this.#jobs.get(report.id)?.emit(report.event);
+        break;
+      case "ended":
+        if (report.failure) this.#jobs.get(report.id)?.reject(PilotlightError.fromFailure(report.failure));
+        else this.#jobs.get(report.id)?.resolve();
+    }
+  }
+
+  #fail(error: unknown): void {
+    this.alive = false;
+    this.#failure ??= error;
+    this.#child.kill("SIGKILL");
+    for (const pending of [this.#loading, ...this.#jobs.values()]) pending?.reject(error);
+  }
+
+  /** Sending fails only to a process that has ended, and its exit reports that. */
+  #send(command: Command): void {
+    this.#child.send(command, () => {});
+  }
+}

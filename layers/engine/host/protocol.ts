@@ -1,0 +1,20 @@
+import type { Failure } from "../../core/errors.ts";
+import type { Job, JobEvent, Status } from "../../core/job.ts";
+import type { LocalModel } from "../../core/model-source.ts";
+import type { Footprint, LoadOptions } from "../text/load.ts";
+
+/** From the host to a model's process. `reserved` answers `reserve`. */
+export type Command =
+  | { type: "load"; model: LocalModel; options: LoadOptions }
+  | { type: "reserved" }
+  | { type: "run"; id: number; job: Job }
+  | { type: "cancel"; id: number };
+
+/** From a model's process to the host. A message is a list of these, so that a step costs one write. */
+export type Report =
+  | Status
+  | { type: "reserve"; footprint: Footprint }
+  | { type: "ready" }
+  | { type: "unloadable"; failure: Failure }
+  | { type: "event"; id: number; event: JobEvent }
+  | { type: "ended"; id: number; failure?: Failure };

@@ -1,0 +1,118 @@
+import type { Logger } from "pino";
+import { PilotlightError } from "../../core/errors.ts";
+import type { Status } from "../../core/job.ts";
+import type { LocalModel } from "../../core/model-source.ts";
+import type { Footprint, LoadOptions } from "../text/load.ts";
+import { ModelProcess } from "./model-process.ts";
+
+/** Node, the runtime, a tokenizer and the tensors of a step. */
+const OVERHEAD_BYTES = 300e6;
+
+export interface ResidencyOptions extends LoadOptions {
+  /** 0 keeps a model until its memory is needed. */
+  idleSeconds: number;
+  log: Logger;
+}
+
+interface Resident {
+  model: LocalModel;
+  process: ModelProcess;
+  reservedBytes: number;
+  /** One for each job that is using the model or waiting for it. */
+  users: Set<{ onStatus(status: Status): void }>;
+  idleTimer?: NodeJS.Timeout;
+}
+
+/** Which models are in memory: each from its first use until it has been idle, or another needs the room. */
+export class Residency {
+  /** Least recently used first. */
+  readonly #residents = new Set<Resident>();
+  readonly #options: LoadOptions;
+  readonly #idleSeconds: number;
+  readonly #log: Logger;
+
+  constructor({ idleSeconds, log, ...options }: ResidencyOptions) {
+    this.#options = options;
+    this.#idleSeconds = idleSeconds;
+    this.#log = log;
+  }
+
+  /** The model stays loaded until `work` is done. */
+  async use(model: LocalModel, onStatus: (status: Status) => void, work: (process: ModelProcess) => Promise<void>) {
+    const resident = this.#find(model) ?? this.#start(model);
+    const user = { onStatus };
+    resident.users.add(user);
+    clearTimeout(resident.idleTimer);
+    try {
+      await resident.process.ready;
+      await work(resident.process);
+    } finally {
+      resident.users.delete(user);
+      if (resident.users.size === 0) this.#rest(resident);
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#residents].map((resident) => this.#unload(resident, "shutdown")));
+  }
+
+  #find({ id, revision }: LocalModel): Resident | undefined {
+    return [...this.#residents].find(
+      ({ model, process }) => process.alive && model.id === id && model.revision === revision,
+    );
+  }
+
+  #start(model: LocalModel): Resident {
+    const process = new ModelProcess(model, this.#options, {
+      reserve: (footprint) => this.#reserve(resident, footprint),
+      onStatus: (status) => {
+        for (const user of resident.users) user.onStatus(status);
+      },
+    });
+    const resident: Resident = { model, process, reservedBytes: 0, users: new Set() };
+    this.#residents.add(resident);
+    void process.exited.then((how) => {
+      // A model that never got as far as its reservation has told its users why.
+      if (!this.#residents.delete(resident) || resident.reservedBytes === 0) return;
+      this.#log.error({ model: model.id, modelPid: process.pid, how }, "model process ended");
+    });
+    return resident;
+  }
+
+  async #reserve(newcomer: Resident, footprint: Footprint): Promise<void> {
+    const { id, revision } = newcomer.model;
+    const { memoryBytes } = this.#options;
+    const neededBytes = footprint.weightsBytes + footprint.kvCacheBytes + OVERHEAD_BYTES;
+    const needs = `${id} needs ${Math.ceil(neededBytes / 1e6)} MB of the ${Math.floor(memoryBytes / 1e6)} MB for models`;
+    if (neededBytes > memoryBytes) {
+      const fix = "Use a smaller model or --precision, or raise PILOTLIGHT_MEMORY_MB.";
+      throw new PilotlightError("model_too_large", `${needs}. ${fix}`, { param: "model" });
+    }
+
+    const kept = [...this.#residents];
+    const evicted: Resident[] = [];
+    while (kept.reduce((sum, { reservedBytes }) => sum + reservedBytes, neededBytes) > memoryBytes) {
+      const idle = kept.findIndex(({ users }) => users.size === 0);
+      if (idle < 0)
+        throw new PilotlightError("out_of_memory", `${needs}, and busy ones hold too much. Try again shortly.`);
+      evicted.push(...kept.splice(idle, 1));
+    }
+    newcomer.reservedBytes = neededBytes;
+    await Promise.all(evicted.map((resident) => this.#unload(resident, "memory")));
+    this.#log.info({ model: id, revision, modelPid: newcomer.process.pid, ...footprint }, "loading model");
+  }
+
+  #rest(resident: Resident): void {
+    if (!this.#residents.delete(resident)) return;
+    this.#residents.add(resident);
+    if (this.#idleSeconds === 0) return;
+    resident.idleTimer = setTimeout(() => this.#unload(resident, "idle"), this.#idleSeconds * 1000).unref();
+  }
+
+  async #unload(resident: Resident, reason: "idle" | "memory" | "shutdown"): Promise<void> {
+    if (!this.#residents.delete(resident)) return;
+    clearTimeout(resident.idleTimer);
+    await resident.process.stop();
+    this.#log.info({ model: resident.model.id, reason }, "unloaded model");
+  }
+}

@@ -1,0 +1,27 @@
+import { PilotlightError } from "../../core/errors.ts";
+import { type ModelFiles, SINGLE_WEIGHTS_FILE, WEIGHTS_INDEX_FILE } from "../../core/model-file.ts";
+import type { Precision } from "../../core/settings.ts";
+import type { GraphBuilder } from "../../graph/builder.ts";
+import { Checkpoint } from "../../graph/checkpoint.ts";
+import { Decoder, type DecoderShape } from "../../graph/decoder.ts";
+import { readTextModel } from "../../models/registry.ts";
+
+/** Refuses what we cannot run, from the config and the names of the files alone. */
+export async function vetTextModel(config: ModelFiles, fileNames: string[]): Promise<void> {
+  await readTextModel(config);
+  for (const accepted of [[SINGLE_WEIGHTS_FILE, WEIGHTS_INDEX_FILE], ["tokenizer.json"]]) {
+    if (accepted.some((name) => fileNames.includes(name))) continue;
+    const message = `The model has no ${accepted.join(" or ")}. Use a copy that a recent transformers has saved.`;
+    throw new PilotlightError("unsupported_model", message, { param: "model" });
+  }
+}
+
+/** The graph with its weights still unread. Making it checks every tensor's presence, shape and extent. */
+export async function blueprintOf(
+  files: ModelFiles,
+  precision: Precision,
+): Promise<{ shape: DecoderShape; graph: GraphBuilder }> {
+  const { shape, forward } = await readTextModel(files);
+  const checkpoint = await Checkpoint.open(files);
+  return { shape, graph: Decoder.build(shape, precision, (net) => forward(net, checkpoint)) };
+}

@@ -1,0 +1,46 @@
+import { z } from "zod";
+import type { Sampling } from "../../core/job.ts";
+import { type ModelFiles, readJson, readOptionalJson } from "../../core/model-file.ts";
+
+const TokenIds = z.object({
+  bos_token_id: z.int().nullish(),
+  eos_token_id: z.union([z.int(), z.array(z.int())]).nullish(),
+});
+
+const GenerationFile = TokenIds.extend({
+  do_sample: z.boolean().nullish(),
+  temperature: z.number().nonnegative().nullish(),
+  top_p: z.number().min(0).max(1).nullish(),
+  top_k: z.int().nullish(),
+  min_p: z.number().min(0).max(1).nullish(),
+  repetition_penalty: z.number().positive().nullish(),
+  max_new_tokens: z.int().positive().nullish(),
+});
+
+/** What a model's makers recommend, for whatever a request leaves out. */
+export interface GenerationConfig {
+  sampling: Sampling;
+  maxTokens: number | undefined;
+  firstToken: number | undefined;
+  endTokens: number[];
+}
+
+export async function readGenerationConfig(files: ModelFiles): Promise<GenerationConfig> {
+  const model = await readJson(files, "config.json", TokenIds);
+  const file = await readOptionalJson(files, "generation_config.json", GenerationFile);
+  return {
+    sampling: {
+      temperature: file.do_sample === false ? 0 : (file.temperature ?? 1),
+      topP: file.top_p ?? 1,
+      topK: file.top_k ?? 0,
+      minP: file.min_p ?? 0,
+      repetitionPenalty: file.repetition_penalty ?? 1,
+      presencePenalty: 0,
+      frequencyPenalty: 0,
+      logitBias: [],
+    },
+    maxTokens: file.max_new_tokens ?? undefined,
+    firstToken: file.bos_token_id ?? model.bos_token_id ?? undefined,
+    endTokens: [file.eos_token_id ?? model.eos_token_id ?? []].flat(),
+  };
+}

@@ -1,0 +1,90 @@
+import { hash } from "node:crypto";
+import type { Sampling } from "../../core/job.ts";
+import { argmax, kthLargest } from "./logits.ts";
+
+/** Chooses the tokens of one answer. The steps, and their order, are those of transformers. */
+export class Sampler {
+  readonly #sampling: Sampling;
+  readonly #seed: string;
+  readonly #seen: Set<number>;
+  readonly #uses = new Map<number, number>();
+  #draws = 0;
+
+  constructor(sampling: Sampling, prompt: number[], seed: string) {
+    this.#sampling = sampling;
+    this.#seed = seed;
+    this.#seen = new Set(sampling.repetitionPenalty === 1 ? [] : prompt);
+  }
+
+  /** Overwrites `logits`. */
+  next(logits: Float32Array): number {
+    this.#adjust(logits);
+    const token =
+      this.#sampling.temperature === 0 ? argmax(logits) : draw(weigh(logits, this.#sampling), this.#random());
+    this.#seen.add(token);
+    this.#uses.set(token, (this.#uses.get(token) ?? 0) + 1);
+    return token;
+  }
+
+  #adjust(logits: Float32Array): void {
+    const { logitBias, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#sampling;
+    for (const [token, bias] of logitBias) logits[token] += bias;
+    for (const token of this.#seen) logits[token] *= logits[token] < 0 ? repetitionPenalty : 1 / repetitionPenalty;
+    for (const [token, uses] of this.#uses) logits[token] -= presencePenalty + frequencyPenalty * uses;
+  }
+
+  /** Uniform in [0, 1). It depends on the seed and the position alone, never on the batch. */
+  #random(): number {
+    return hash("sha256", `${this.#seed}/${this.#draws++}`, "buffer").readUIntBE(0, 6) / 2 ** 48;
+  }
+}
+
+/** Turns logits, in place, into relative probabilities: 1 for the likeliest token, 0 for one that is ruled out. */
+export function weigh(logits: Float32Array, { temperature, topK, topP, minP }: Sampling): Float32Array {
+  const largest = logits[argmax(logits)];
+  const smallest = topK > 0 && topK < logits.length ? kthLargest(logits, topK) : -Infinity;
+  const weights = logits;
+  for (let token = 0; token < logits.length; token++) {
+    weights[token] = logits[token] < smallest ? 0 : Math.exp((logits[token] - largest) / temperature);
+  }
+
+  const floor = Math.max(minP, topP < 1 ? nucleusFloor(weights, topP) : 0);
+  for (let token = 0; floor > 0 && token < weights.length; token++) {
+    if (weights[token] < floor) weights[token] = 0;
+  }
+  return weights;
+}
+
+/** The least weight among the fewest tokens that hold `topP` of the probability. */
+function nucleusFloor(weights: Float32Array, topP: number): number {
+  const total = sum(weights);
+  // Even all together, tokens lighter than this fit in the tail, so they need no sorting.
+  const negligible = ((1 - topP) * total) / weights.length;
+  const candidates: number[] = [];
+  for (let token = 0; token < weights.length; token++) {
+    if (weights[token] >= negligible) candidates.push(weights[token]);
+  }
+  const ascending = new Float32Array(candidates).sort();
+  let mass = 0;
+  for (let index = ascending.length - 1; index > 0; index--) {
+    mass += ascending[index];
+    if (mass >= topP * total) return ascending[index];
+  }
+  return ascending[0];
+}
+
+function draw(weights: Float32Array, random: number): number {
+  const target = random * sum(weights);
+  let mass = 0;
+  for (let token = 0; token < weights.length; token++) {
+    mass += weights[token];
+    if (mass > target) return token;
+  }
+  return argmax(weights);
+}
+
+function sum(values: Float32Array): number {
+  let total = 0;
+  for (let index = 0; index < values.length; index++) total += values[index];
+  return total;
+}

@@ -1,0 +1,158 @@
+import { type BlockKey, type BlockLedger, blockKey } from "./block-ledger.ts";
+
+/** One growing list of tokens, and the part of the cache that holds it. */
+export class Sequence {
+  readonly tokens: number[];
+  /** How many of the tokens have their keys and values in `blocks`. */
+  computed = 0;
+  blocks: number[] = [];
+  /** The keys of its full blocks, as far as they have been needed. */
+  readonly keys: BlockKey[] = [];
+  /** How many tokens came from the cache when it first ran. */
+  reused: number | undefined;
+
+  constructor(prompt: number[]) {
+    this.tokens = [...prompt];
+  }
+
+  /** How many tokens may come from the cache. Never the last, whose logits choose the next. */
+  get reusableTokens(): number {
+    return this.tokens.length - 1;
+  }
+}
+
+/** The next `count` tokens of a sequence, from its first uncomputed one. */
+export interface Chunk<S extends Sequence = Sequence> {
+  sequence: S;
+  count: number;
+}
+
+export interface SchedulerLimits {
+  blockTokens: number;
+  maxRunning: number;
+  /** Bounds how long a prompt can hold up the streams beside it. At least `maxRunning`. */
+  maxStepTokens: number;
+}
+
+/**
+ * Decides what each step computes. First come, first served: when blocks run out, the youngest
+ * sequence gives up its own and starts again later. No sequence may outgrow the whole cache,
+ * so the oldest always advances.
+ */
+export class Scheduler<S extends Sequence> {
+  /** Both oldest first, and every running sequence is older than every waiting one. */
+  readonly waiting: S[] = [];
+  readonly running: S[] = [];
+  preemptions = 0;
+  readonly #ledger: BlockLedger;
+  readonly #limits: SchedulerLimits;
+
+  constructor(ledger: BlockLedger, limits: SchedulerLimits) {
+    this.#ledger = ledger;
+    this.#limits = limits;
+  }
+
+  get idle(): boolean {
+    return this.waiting.length === 0 && this.running.length === 0;
+  }
+
+  add(sequence: S): void {
+    this.waiting.push(sequence);
+  }
+
+  /** For a sequence that has finished or was cancelled, wherever it is. */
+  remove(sequence: S): void {
+    for (const queue of [this.waiting, this.running]) {
+      if (queue.includes(sequence)) queue.splice(queue.indexOf(sequence), 1);
+    }
+    this.#releaseBlocks(sequence);
+  }
+
+  schedule(): Chunk<S>[] {
+    const chunks: Chunk<S>[] = [];
+    let budget = this.#limits.maxStepTokens;
+    // Only the youngest running sequence can be part-way through a prompt, so decoding comes first.
+    for (let index = 0; budget > 0; index++) {
+      const sequence = this.running[index] ?? this.#admit();
+      if (!sequence || !this.#grow(sequence)) break;
+      const count = Math.min(budget, sequence.tokens.length - sequence.computed);
+      chunks.push({ sequence, count });
+      budget -= count;
+    }
+    return chunks;
+  }
+
+  /** Records that a chunk has been computed. */
+  advance({ sequence, count }: Chunk<S>): void {
+    const fullBefore = this.#fullBlocks(sequence.computed);
+    sequence.computed += count;
+    for (let index = fullBefore; index < this.#fullBlocks(sequence.computed); index++) {
+      this.#ledger.share(sequence.blocks[index], this.#keyAt(sequence, index));
+    }
+  }
+
+  #admit(): S | undefined {
+    const [sequence] = this.waiting;
+    if (!sequence || this.running.length >= this.#limits.maxRunning) return undefined;
+
+    const reusable = this.#fullBlocks(sequence.reusableTokens);
+    const keys = Array.from({ length: reusable }, (_, index) => this.#keyAt(sequence, index));
+    const shared = this.#ledger.lookUp(keys);
+    if (shared.length < keys.length && this.#isUnderWay(shared.length, keys[shared.length])) return undefined;
+
+    const blocks = this.#ledger.claim(shared, this.#blocksNeeded(sequence) - shared.length);
+    if (!blocks) return undefined;
+    sequence.blocks = blocks;
+    sequence.computed = shared.length * this.#limits.blockTokens;
+    sequence.reused ??= sequence.computed;
+    this.waiting.shift();
+    this.running.push(sequence);
+    return sequence;
+  }
+
+  /** Whether this step fills that very block for another sequence. Waiting a step then saves doing it twice. */
+  #isUnderWay(index: number, key: BlockKey): boolean {
+    return this.running.some((other) => other.keys[index] === key && this.#fullBlocks(other.computed) <= index);
+  }
+
+  /** Finds room for a sequence's newest token. False if the sequence itself had to make way. */
+  #grow(sequence: S): boolean {
+    while (sequence.blocks.length < this.#blocksNeeded(sequence)) {
+      const fresh = this.#ledger.claim([], 1);
+      if (fresh) sequence.blocks.push(...fresh);
+      else if (this.#preemptYoungest() === sequence) return false;
+    }
+    return true;
+  }
+
+  #preemptYoungest(): S {
+    const [youngest] = this.running.splice(-1);
+    this.#releaseBlocks(youngest);
+    this.waiting.unshift(youngest);
+    this.preemptions++;
+    return youngest;
+  }
+
+  #releaseBlocks(sequence: S): void {
+    this.#ledger.release(sequence.blocks);
+    sequence.blocks = [];
+    sequence.computed = 0;
+  }
+
+  #keyAt({ keys, tokens }: S, index: number): BlockKey {
+    const { blockTokens } = this.#limits;
+    while (keys.length <= index) {
+      const start = keys.length * blockTokens;
+      keys.push(blockKey(keys.at(-1), tokens.slice(start, start + blockTokens)));
+    }
+    return keys[index];
+  }
+
+  #fullBlocks(tokenCount: number): number {
+    return Math.floor(tokenCount / this.#limits.blockTokens);
+  }
+
+  #blocksNeeded(sequence: S): number {
+    return Math.ceil(sequence.tokens.length / this.#limits.blockTokens);
+  }
+}

@@ -1,0 +1,81 @@
+import { Tokenizer as HubTokenizer } from "@huggingface/tokenizers";
+import { z } from "zod";
+import { messageOf } from "../../core/errors.ts";
+import type { Token } from "../../core/job.ts";
+import { damaged, type ModelFiles, readJson } from "../../core/model-file.ts";
+
+const Decoder = z.looseObject({ type: z.string(), decoders: z.array(z.looseObject({ type: z.string() })).optional() });
+const TokenizerFile = z.looseObject({
+  decoder: Decoder.nullable(),
+  added_tokens: z.array(z.looseObject({ id: z.int(), special: z.boolean().optional() })),
+});
+
+/** The part of the library that we use. Its own declarations do not resolve under Node's rules. */
+interface Library {
+  encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
+  decode(ids: number[]): string;
+  token_to_id(token: string): number | undefined;
+  id_to_token(id: number): string | undefined;
+}
+
+/** Byte-level vocabularies write a printable byte as itself, and the other 68 as the characters from U+0100 on. */
+const isPrintable = (byte: number) => (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte !== 0xad);
+const UNPRINTABLE_BYTES = Array.from({ length: 256 }, (_, byte) => byte).filter((byte) => !isPrintable(byte));
+
+export class Tokenizer {
+  readonly #library: Library;
+  readonly #byteLevel: boolean;
+  /** Whether each added token is special. They are spelt as plain text, whatever the vocabulary does. */
+  readonly #added: Map<number, boolean>;
+
+  private constructor(file: z.infer<typeof TokenizerFile>) {
+    // Cleaning up would delete spaces that the model wrote.
+    this.#library = new HubTokenizer(file, { clean_up_tokenization_spaces: false });
+    this.#byteLevel = (file.decoder?.decoders ?? [file.decoder]).some((decoder) => decoder?.type === "ByteLevel");
+    this.#added = new Map(file.added_tokens.map(({ id, special = false }) => [id, special]));
+  }
+
+  static async load(files: ModelFiles): Promise<Tokenizer> {
+    const file = await readJson(files, "tokenizer.json", TokenizerFile);
+    try {
+      return new Tokenizer(file);
+    } catch (error) {
+      throw damaged("tokenizer.json", `cannot be used (${messageOf(error)})`);
+    }
+  }
+
+  /** `framed` adds what the model expects around a text, such as a first token. A chat template writes its own. */
+  encode(text: string, { framed }: { framed: boolean }): number[] {
+    return this.#library.encode(text, { add_special_tokens: framed }).ids;
+  }
+
+  idOf(piece: string): number | undefined {
+    return this.#library.token_to_id(piece);
+  }
+
+  isSpecial(token: number): boolean {
+    return this.#added.get(token) === true;
+  }
+
+  /** SentencePiece puts a space before a text and takes it off again, so a token that `opens` one can differ. */
+  bytesOf(token: number, { opens = false } = {}): Uint8Array {
+    // A model's vocabulary is often padded past its tokenizer's.
+    const piece = this.#library.id_to_token(token) ?? "";
+    if (piece === "" || this.#added.has(token)) return Buffer.from(piece);
+    if (this.#byteLevel) return Uint8Array.from(piece, byteOfCharacter);
+    if (/^<0x[\dA-F]{2}>$/.test(piece)) return Buffer.from(piece.slice(3, 5), "hex");
+
+    const alone = this.#library.decode([token]);
+    return Buffer.from(opens ? alone : this.#library.decode([token, token]).slice(alone.length));
+  }
+
+  describe(token: number, options?: { opens: boolean }): Token {
+    const bytes = this.bytesOf(token, options);
+    return { text: Buffer.from(bytes).toString(), bytes: [...bytes] };
+  }
+}
+
+function byteOfCharacter(character: string): number {
+  const code = character.charCodeAt(0);
+  return code < 256 ? code : UNPRINTABLE_BYTES[code - 256];
+}

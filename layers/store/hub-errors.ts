@@ -1,0 +1,36 @@
+import { PilotlightError } from "../core/errors.ts";
+
+/** What a refusal from the Hub means to the user who asked for `model`. */
+export async function hubError(response: Response, model: string): Promise<PilotlightError> {
+  const code = response.headers.get("x-error-code");
+  await response.body?.cancel();
+  const cause = new Error(`The Hub answered ${response.status} ${code ?? response.statusText}`.trim());
+  const options = { param: "model", cause };
+
+  if (code === "GatedRepo") {
+    const message = `${model} is gated. Accept its terms on the Hub, and set HF_TOKEN to a token of that account.`;
+    return new PilotlightError("model_gated", message, options);
+  }
+  if (response.status === 403) {
+    const message = `The Hub refuses access to ${model}. Check the name, and that HF_TOKEN may read it.`;
+    return new PilotlightError("model_gated", message, options);
+  }
+  if (code === "RevisionNotFound") {
+    return new PilotlightError(
+      "model_not_found",
+      `The revision in ${model} does not exist. Check the part after @.`,
+      options,
+    );
+  }
+  // The Hub does not tell a stranger whether a repository is missing or private.
+  if (response.status === 401 || response.status === 404) {
+    const message = `The model ${model} is not on the Hub. Check the name; a private model needs a valid HF_TOKEN.`;
+    return new PilotlightError("model_not_found", message, options);
+  }
+  return hubUnavailable(model, cause);
+}
+
+export function hubUnavailable(model: string, cause: unknown): PilotlightError {
+  const message = `${model} is not in the store, and the Hub cannot supply it now. Check the network and HF_ENDPOINT, and try again.`;
+  return new PilotlightError("hub_unavailable", message, { cause });
+}

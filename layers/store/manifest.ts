@@ -1,0 +1,22 @@
+import { z } from "zod";
+import { Digest } from "./digest.ts";
+
+/** What a release has stored must open in every later one: change these shapes only with a migration. */
+export const FORMAT_VERSION = 1;
+
+export const Commit = z.string().regex(/^[\da-f]{40}$/);
+
+/** One commit of one repository. It is written after its blobs, so a model is stored once this is. */
+export const Manifest = z.object({
+  formatVersion: z.literal(FORMAT_VERSION),
+  id: z.string(),
+  commit: Commit,
+  storedAt: z.iso.datetime(),
+  files: z.array(z.object({ path: z.string(), sizeBytes: z.int().nonnegative(), digest: Digest })),
+});
+export type Manifest = z.infer<typeof Manifest>;
+export type StoredFile = Manifest["files"][number];
+
+/** Pins a name and a branch or tag, as someone asked for them, to a manifest. */
+export const Ref = Manifest.pick({ formatVersion: true, id: true, commit: true });
+export type Ref = z.infer<typeof Ref>;

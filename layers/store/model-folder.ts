@@ -1,0 +1,30 @@
+import { hash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
+import { isAbsolute, join } from "node:path";
+import { PilotlightError, quote } from "../core/errors.ts";
+import type { LocalModel } from "../core/model-source.ts";
+
+/** Whether a name that the operator typed means a folder. A client's never does. */
+export function isFolderName(name: string): boolean {
+  return isAbsolute(name) || name.startsWith(".") || existsSync(join(name, "config.json"));
+}
+
+/** A model that is read where it lies. Saving new weights there changes its revision. */
+export async function openFolder(id: string, folder: string): Promise<LocalModel> {
+  const names = await readdir(folder).catch((cause: unknown) => {
+    throw new PilotlightError("model_not_found", `The folder of ${quote(id)} cannot be read. Check its path.`, {
+      cause,
+    });
+  });
+  const files = new Map<string, string>();
+  const stamps = [folder];
+  for (const name of names.filter((name) => /\.(json|jinja|safetensors)$/.test(name)).sort()) {
+    // A link whose target is gone is a missing file, like any other.
+    const stats = await stat(join(folder, name)).catch(() => undefined);
+    if (!stats?.isFile()) continue;
+    files.set(name, join(folder, name));
+    stamps.push(`${name} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`);
+  }
+  return { id, revision: hash("sha1", stamps.join("\n")), files };
+}
