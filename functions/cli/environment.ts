@@ -1,0 +1,27 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { parseEnv } from "node:util";
+import { PilotlightError } from "../../layers/core/errors.ts";
+import { type Flags, parseSettings, type Settings } from "../../layers/core/settings.ts";
+
+/** Flags, then the environment, then `.env` in the working folder, then the Hub's own token file. */
+export function loadSettings(flags: Flags): Settings {
+  const { env } = process;
+  const hubHome = env.HF_HOME || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "huggingface");
+  const tokenFile = { HF_TOKEN: textOf(env.HF_TOKEN_PATH || join(hubHome, "token")) };
+  return parseSettings(flags, [env, parseEnv(textOf(".env")) as NodeJS.Dict<string>, tokenFile]);
+}
+
+/** A shell does this for a flag, and nothing does it for `.env`. */
+export function expandHome(path: string): string {
+  return path.replace(/^~(?=$|[\\/])/, homedir);
+}
+
+function textOf(path: string): string {
+  // Python's virtual environments are often folders named .env.
+  if (!existsSync(path) || !statSync(path).isFile()) return "";
+  const text = new TextDecoder().decode(readFileSync(path));
+  if (text.includes("\0")) throw new PilotlightError("invalid_request", `${path} is not UTF-8 text. Save it as UTF-8.`);
+  return text;
+}

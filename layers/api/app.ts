@@ -1,0 +1,77 @@
+import { Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type { Logger } from "pino";
+import { PilotlightError, quote } from "../core/errors.ts";
+import type { Backend } from "../core/job.ts";
+import { LIMITS } from "../core/limits.ts";
+import { requireApiKey } from "./auth.ts";
+import { chat } from "./dialects/chat.ts";
+import { completions } from "./dialects/completions.ts";
+import type { Dialect } from "./dialects/dialect.ts";
+import { modelObject } from "./dialects/openai.ts";
+import { errorResponse } from "./error-reply.ts";
+import { readJsonBody } from "./json-body.ts";
+import { PATIENCE, type Patience, respond } from "./respond.ts";
+
+const DIALECTS: Record<string, Dialect> = {
+  "/v1/chat/completions": chat,
+  "/v1/completions": completions,
+};
+
+/** What proxies log for a client that hung up. Nobody receives it. */
+const CLIENT_GONE = 499;
+
+export interface AppOptions {
+  backend: Backend;
+  /** With none, anyone who can reach the app may use it. */
+  apiKeys: string[];
+  log: Logger;
+  patience?: Patience;
+}
+
+/** The whole HTTP interface, as a function from a Request to a Response. */
+export function createApp({ backend, apiKeys, log, patience = PATIENCE }: AppOptions): Hono {
+  const app = new Hono({ strict: false });
+
+  app.get("/health", (context) => context.json({ status: "ok" }));
+
+  if (apiKeys.length > 0) app.use(requireApiKey(apiKeys));
+  app.use(bodyLimit({ maxSize: LIMITS.bodyBytes, onError: refuseLargeBody }));
+
+  for (const [path, dialect] of Object.entries(DIALECTS)) {
+    app.post(path, async ({ req }) => {
+      const call = dialect(await readJsonBody(req.raw));
+      return respond(call, req.raw.signal, { backend, log, patience });
+    });
+  }
+
+  app.get("/v1/models", async (context) =>
+    context.json({ object: "list", data: (await backend.models()).map(modelObject) }),
+  );
+
+  app.get("/v1/models/:id{.+}", async (context) => {
+    const id = context.req.param("id");
+    const model = (await backend.models()).find((listing) => listing.id.toLowerCase() === id.toLowerCase());
+    if (model) return context.json(modelObject(model));
+    const message = `The model ${quote(id)} is not in the store. The first request that names it fetches it.`;
+    throw new PilotlightError("model_not_found", message, { param: "model" });
+  });
+
+  app.notFound(({ req }) => {
+    const routes = [...Object.keys(DIALECTS).map((path) => `POST ${path}`), "GET /v1/models", "GET /health"];
+    const message = `There is no route ${req.method} ${quote(req.path)}. The routes are ${routes.join(", ")}.`;
+    return errorResponse(new PilotlightError("not_found", message), log);
+  });
+
+  app.onError((error, { req }) =>
+    req.raw.signal.aborted ? new Response(null, { status: CLIENT_GONE }) : errorResponse(error, log),
+  );
+  return app;
+}
+
+function refuseLargeBody(): never {
+  throw new PilotlightError(
+    "request_too_large",
+    `The request body is over ${LIMITS.bodyBytes} bytes. Send less at a time.`,
+  );
+}

@@ -1,0 +1,59 @@
+import type { Accepted, Backend, Delta, Finish, Job, JobEvent, Status } from "../core/job.ts";
+
+/** Reads a job's events with a limit on each wait. An event that comes too late is kept for the next read. */
+export class JobReader {
+  /** The latest, while the job waits for its model. */
+  status: Status | undefined;
+  readonly #cancel = new AbortController();
+  readonly #events: AsyncIterator<JobEvent>;
+  #next: Promise<IteratorResult<JobEvent>> | undefined;
+
+  constructor(backend: Backend, job: Job, signal: AbortSignal) {
+    this.#events = backend.run(job, this.#cancel.signal)[Symbol.asyncIterator]();
+    if (signal.aborted) this.close();
+    signal.addEventListener("abort", () => this.close());
+  }
+
+  get closed(): boolean {
+    return this.#cancel.signal.aborted;
+  }
+
+  /** Undefined if the job is still waiting for its model after `waitMs`. */
+  async accepted(waitMs: number): Promise<Accepted | undefined> {
+    const deadline = performance.now() + waitMs;
+    for (;;) {
+      const event = await this.#read(deadline - performance.now());
+      if (event === "quiet") return undefined;
+      if (event?.type === "accepted") return event;
+      if (event?.type !== "status") throw new Error("The backend did not begin by accepting the job.");
+      this.status = event;
+    }
+  }
+
+  /** The events of an accepted job, with "quiet" whenever there has been none for `waitMs`. */
+  async *results(waitMs: number): AsyncGenerator<Delta | Finish | "quiet"> {
+    for (let event = await this.#read(waitMs); event; event = await this.#read(waitMs)) {
+      if (event === "quiet" || event.type === "delta" || event.type === "finish") yield event;
+    }
+  }
+
+  /** Cancels the job, if it is still going. */
+  close(): void {
+    this.#cancel.abort();
+    this.#events.return?.().catch(() => {});
+  }
+
+  async #read(waitMs: number): Promise<JobEvent | "quiet" | undefined> {
+    this.#next ??= this.#events.next();
+    let timer: NodeJS.Timeout | undefined;
+    const quiet = new Promise<"quiet">((resolve) => {
+      timer = setTimeout(resolve, Math.max(0, waitMs), "quiet");
+    });
+    const result = await Promise.race([this.#next, quiet]).finally(() => clearTimeout(timer));
+    if (result === "quiet") return result;
+    this.#next = undefined;
+    // A job that was cancelled has not ended well, even though its events have ended.
+    this.#cancel.signal.throwIfAborted();
+    return result.done ? undefined : result.value;
+  }
+}

@@ -1,0 +1,35 @@
+import { messageOf, PilotlightError } from "../core/errors.ts";
+import { LIMITS } from "../core/limits.ts";
+
+/** Whatever the content type says, since `curl -d` says the wrong one. The size is limited before this. */
+export async function readJsonBody(request: Request): Promise<unknown> {
+  const text = await request.text();
+  checkStructure(text);
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new PilotlightError("invalid_request", `The request body is not valid JSON: ${messageOf(error)}.`);
+  }
+}
+
+/** A body of millions of tiny values would hold the event loop for seconds, so they are counted before they are built. */
+function checkStructure(text: string): void {
+  let values = 0;
+  let depth = 0;
+  let inString = false;
+  for (let index = 0; index < text.length; index++) {
+    const character = text[index];
+    if (character === "\\") index++;
+    else if (character === '"') inString = !inString;
+    else if (inString) continue;
+    else if (character === "]" || character === "}") depth--;
+    else if (character === "[" || character === "{" || character === ",") {
+      if (character !== "," && ++depth > LIMITS.bodyDepth) refuse(`is nested more than ${LIMITS.bodyDepth} deep`);
+      if (++values > LIMITS.bodyValues) refuse(`holds more than ${LIMITS.bodyValues} values`);
+    }
+  }
+}
+
+function refuse(problem: string): never {
+  throw new PilotlightError("invalid_request", `The request body ${problem}. Send less at a time.`);
+}
