@@ -18,8 +18,6 @@ export function errorResponse(thrown: unknown, log: Logger): Response {
   const headers = new Headers();
   if (status === 401) headers.set("www-authenticate", "Bearer");
   if (status === 429 || status === 503) headers.set("retry-after", String(RETRY_AFTER_SECONDS));
-  // The rest of such a body is never read, so its connection cannot carry another request.
-  if (status === 413) headers.set("connection", "close");
   return Response.json(errorBody(thrown, log), { status, headers });
 }
 

@@ -1,15 +1,22 @@
 import type { z } from "zod";
 
+/** A key can be any text that a client sent. */
+const MAX_FIELD_LENGTH = 200;
+
 /** `["messages", 0, "role"]` as `messages[0].role`. */
-export function fieldName(path: PropertyKey[]): string {
+function fieldName(path: PropertyKey[]): string {
   const parts = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
   return parts.join("").replace(/^\./, "");
 }
 
 /** The first thing wrong with a value: the field at fault, and one line about it. */
 export function firstProblem(error: z.ZodError): { field: string; description: string } {
-  const { path, message } = deepest(error.issues[0]);
-  const field = fieldName(path);
+  const issue = deepest(error.issues[0]);
+  const { path, message } = issue;
+  const field = fieldName(issue.code === "unrecognized_keys" ? [...path, issue.keys[0]] : path).slice(
+    0,
+    MAX_FIELD_LENGTH,
+  );
   return { field, description: field === "" ? message : `${field}: ${message}` };
 }
 

@@ -1,12 +1,11 @@
 import { z } from "zod";
-import { PilotlightError, quote } from "../../core/errors.ts";
+import { PilotlightError } from "../../core/errors.ts";
 import { firstProblem } from "../../core/validation.ts";
 
 /** An object in which null means absent, and a field that we do not know is an error. */
 export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
   const object = z.strictObject(shape, {
-    error: (issue) =>
-      issue.code === "unrecognized_keys" ? `Unknown parameter ${quote(issue.keys[0])}. Remove it` : undefined,
+    error: (issue) => (issue.code === "unrecognized_keys" ? "Unknown parameter. Remove it" : undefined),
   });
   return z.preprocess(withoutNulls, object);
 }

@@ -1,0 +1,51 @@
+// A contestant takes a trial and gives the seconds that its timed part took.
+
+import { spawn } from "node:child_process";
+import { createInterface } from "node:readline";
+import { range } from "../support/random.js";
+
+/** Special tokens have no text, so one that came first would hide from the client when decoding began. */
+const NO_SPECIAL_TOKENS = Object.fromEntries(range(17).map((token) => [token, -100]));
+
+/** Times one streamed completion as its client sees it. */
+export async function complete({ url }, model, prompt, newTokens) {
+  const options = { temperature: 0, ignore_eos: true, logit_bias: NO_SPECIAL_TOKENS };
+  const streaming = { stream: true, stream_options: { include_usage: true } };
+  const response = await fetch(`${url}/v1/completions`, {
+    method: "POST",
+    body: JSON.stringify({ model, prompt, max_tokens: newTokens, ...options, ...streaming }),
+  });
+  let firstAt;
+  let text = "";
+  for await (const piece of response.body.pipeThrough(new TextDecoderStream())) {
+    if (piece.includes("data:")) firstAt ??= performance.now();
+    text += piece;
+  }
+  const endAt = performance.now();
+
+  const { usage } = JSON.parse(text.match(/^data: (.*"prompt_tokens".*)$/m)?.[1] ?? "{}");
+  if (usage?.completion_tokens !== newTokens) throw new Error(`Pilotlight did not finish: ${text.slice(-400)}`);
+  if (usage.prompt_tokens_details.cached_tokens > 0) throw new Error("A prompt was answered from the prefix cache.");
+  return { firstAt, endAt };
+}
+
+export function pilotlight(server, model) {
+  return async ({ prompts, newTokens, timesPrompt }) => {
+    const startAt = performance.now();
+    const streams = await Promise.all(prompts.map((prompt) => complete(server, model, prompt, newTokens)));
+    return (Math.max(...streams.map(({ endAt }) => endAt)) - (timesPrompt ? startAt : streams[0].firstAt)) / 1000;
+  };
+}
+
+/** A program that answers a line of JSON with a line of seconds. It ends when its input does. */
+export function peer(command, args, signal) {
+  const child = spawn(command, args, { stdio: ["pipe", "pipe", "inherit"] });
+  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  signal.addEventListener("abort", () => child.stdin.end());
+  return async (trial) => {
+    child.stdin.write(`${JSON.stringify(trial)}\n`);
+    const { value, done } = await lines.next();
+    if (done) throw new Error(`The peer ${args[0]} ended.`);
+    return Number(value);
+  };
+}

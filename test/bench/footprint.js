@@ -1,0 +1,63 @@
+// Start-up, memory and responsiveness. Memory is read from /proc, so this needs Linux.
+
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { range } from "../support/random.js";
+import { startServer, until } from "../support/server.js";
+import { complete, pilotlight } from "./contestants.js";
+import { median, trialOf } from "./speed.js";
+
+export function peakMegabytes(pid) {
+  return (Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1]) * 1024) / 1e6;
+}
+
+/** Fetches the model if need be, and compiles it afresh. The peak is read as the last weight is written. */
+export async function measureCompile(options, model) {
+  rmSync(join(options.home, "cache"), { recursive: true, force: true });
+  const server = await startServer(options);
+  try {
+    const compiled = async () => {
+      const { modelPid, revision } = await until(() => server.logs("loading model")[0], 600);
+      const start = performance.now();
+      await until(() => /^compiling .*100%/m.test(server.output.stderr), 600);
+      return { revision, seconds: (performance.now() - start) / 1000, megabytes: peakMegabytes(modelPid) };
+    };
+    const [result] = await Promise.all([compiled(), complete(server, model, "Once upon a time", 1)]);
+    return result;
+  } finally {
+    await server.stop();
+  }
+}
+
+/** Median seconds from starting the server's process to the first token at the client. */
+export async function measureStart(options, model) {
+  const seconds = [];
+  for (const _ of range(5)) {
+    const startAt = performance.now();
+    const server = await startServer(options);
+    const { firstAt } = await complete(server, model, "Once upon a time", 1).finally(() => server.stop());
+    seconds.push((firstAt - startAt) / 1000);
+  }
+  return median(seconds);
+}
+
+/** The slowest answer of /health, in milliseconds, from the arrival of eight streams to their end. */
+export async function measureHealth(server, model) {
+  let streaming = true;
+  const streams = pilotlight(
+    server,
+    model,
+  )(trialOf("batch8", "health")).finally(() => {
+    streaming = false;
+  });
+  let slowest = 0;
+  while (streaming) {
+    const start = performance.now();
+    await (await fetch(`${server.url}/health`)).json();
+    slowest = Math.max(slowest, performance.now() - start);
+    await setTimeout(20);
+  }
+  await streams;
+  return slowest;
+}

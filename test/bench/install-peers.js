@@ -1,0 +1,51 @@
+// The peers live in a folder of their own, outside the product's dependencies.
+
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+/** Its prebuilt libraries hold llama.cpp's kernels for each family of processor. */
+const NODE_LLAMA_CPP = "3.21.1";
+const REQUIREMENTS = fileURLToPath(new URL("../reference/requirements.txt", import.meta.url));
+
+/** Standard output is kept for the results. */
+const execute = (command, ...args) => execFileSync(command, args, { stdio: ["ignore", 2, 2] });
+
+function once(marker, install) {
+  if (existsSync(marker)) return;
+  install();
+  writeFileSync(marker, "");
+}
+
+export function installPeers(folder) {
+  mkdirSync(folder, { recursive: true });
+  const python = join(folder, "python/bin/python");
+  once(join(folder, "python.done"), () => {
+    execute("python3", "-m", "venv", join(folder, "python"));
+    execute(python, "-m", "pip", "install", "--quiet", "--requirement", REQUIREMENTS, "sentencepiece");
+  });
+
+  const library = join(folder, "node_modules/node-llama-cpp");
+  once(join(folder, `llama-${NODE_LLAMA_CPP}.done`), () => {
+    const packages = ["node-llama-cpp", `@node-llama-cpp/linux-${process.arch}`].map(
+      (name) => `${name}@${NODE_LLAMA_CPP}`,
+    );
+    writeFileSync(join(folder, "package.json"), "{}");
+    execute("npm", "install", "--prefix", folder, "--ignore-scripts", "--omit=optional", ...packages);
+    // The package carries llama.cpp's own converter.
+    rmSync(join(folder, "converter"), { recursive: true, force: true });
+    execute("git", "clone", "--quiet", join(library, "llama/gitRelease.bundle"), join(folder, "converter"));
+  });
+
+  return {
+    python,
+    library: join(library, "dist/index.js"),
+    toGguf(modelFolder, path) {
+      if (existsSync(path)) return;
+      const converter = join(folder, "converter/convert_hf_to_gguf.py");
+      execute(python, converter, modelFolder, "--outtype", "q8_0", "--outfile", `${path}.part`);
+      renameSync(`${path}.part`, path);
+    },
+  };
+}

@@ -1,0 +1,42 @@
+import { setTimeout } from "node:timers/promises";
+import { randomTokens, range } from "../support/random.js";
+
+/** `counted` is the tokens that the timed part handles. */
+export const CASES = {
+  decode: { streams: 1, promptTokens: 32, newTokens: 129, timesPrompt: false, counted: 128 },
+  decodeLong: { streams: 1, promptTokens: 2000, newTokens: 49, timesPrompt: false, counted: 48 },
+  batch8: { streams: 8, promptTokens: 16, newTokens: 48, timesPrompt: true, counted: 8 * 48 },
+  prefill: { streams: 1, promptTokens: 512, newTokens: 1, timesPrompt: true, counted: 512 },
+};
+
+/** Lets the last contestant's threads stop spinning. */
+const PAUSE_MS = 150;
+
+export const median = (values) => {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
+};
+
+/** Every round has new prompts, of tokens that are ordinary pieces of words. */
+export function trialOf(name, round) {
+  const { streams, promptTokens, newTokens, timesPrompt } = CASES[name];
+  const prompts = range(streams).map((stream) =>
+    randomTokens(`${name}/${round}/${stream}`, promptTokens, { from: 1000, below: 20_000 }),
+  );
+  return { name, prompts, newTokens, timesPrompt };
+}
+
+/** Median tokens a second of each contestant. They take turns, in an order that rotates, after a round to warm up. */
+export async function race(name, contestants, rounds) {
+  const names = Object.keys(contestants);
+  const speeds = Object.fromEntries(names.map((contestant) => [contestant, []]));
+  for (const round of range(rounds + 1)) {
+    for (const turn of names.keys()) {
+      const contestant = names[(round + turn) % names.length];
+      await setTimeout(PAUSE_MS);
+      const seconds = await contestants[contestant](trialOf(name, round));
+      if (round > 0) speeds[contestant].push(CASES[name].counted / seconds);
+    }
+  }
+  return Object.fromEntries(names.map((contestant) => [contestant, median(speeds[contestant])]));
+}

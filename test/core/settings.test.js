@@ -1,0 +1,50 @@
+import { expect, test } from "vitest";
+import { parseSettings } from "../../layers/core/settings.ts";
+
+test("with nothing set, the server is on loopback at 8000 with 8-bit weights", () => {
+  expect(parseSettings({}, [])).toMatchObject({ host: "127.0.0.1", port: 8000, precision: "q8", apiKeys: [] });
+});
+
+test("a flag beats the environment, which beats a file, and a blank is nothing", () => {
+  const environment = {
+    PILOTLIGHT_PORT: "2",
+    PILOTLIGHT_THREADS: " 2 ",
+    PILOTLIGHT_MAX_QUEUE: "",
+    HF_API_TOKEN: "near",
+  };
+  const file = { PILOTLIGHT_PORT: "3", PILOTLIGHT_THREADS: "3", PILOTLIGHT_MAX_QUEUE: "3", HF_TOKEN: "far" };
+  expect(parseSettings({ port: "1" }, [environment, file])).toMatchObject({
+    port: 1,
+    threads: 2,
+    maxQueue: 3,
+    hubToken: "near",
+  });
+});
+
+test("lists and URLs are read as people type them", () => {
+  const environment = {
+    PILOTLIGHT_API_KEY: "a, b,",
+    PILOTLIGHT_ALIASES: "fast = org/x, here=./a=b",
+    HF_ENDPOINT: "http://localhost:1/hub/",
+  };
+  expect(parseSettings({}, [environment])).toMatchObject({
+    apiKeys: ["a", "b"],
+    aliases: [
+      ["fast", "org/x"],
+      ["here", "./a=b"],
+    ],
+    hubUrl: "http://localhost:1/hub",
+  });
+});
+
+test.each([
+  [{ port: "http" }, {}, '--port is "http": use a whole number from 0 to 65535.'],
+  [{ device: "cuda" }, {}, /--device is "cuda": use auto or cpu/],
+  [{}, { PILOTLIGHT_PRECISION: "q3" }, /PILOTLIGHT_PRECISION is "q3": use fp32, q8 or q4/],
+  [{}, { PILOTLIGHT_STORE: "s3://bucket" }, /PILOTLIGHT_STORE.*use a folder/],
+  [{}, { PILOTLIGHT_ALIASES: "fast" }, /name=model/],
+  [{}, { PILOTLIGHT_API_KEY: "," }, "PILOTLIGHT_API_KEY is not valid: give at least one key."],
+  [{}, { HF_TOKEN: "hf_sec ret" }, /^HF_TOKEN is not valid: [^"]*$/],
+])("a bad value is named with its origin and the fix, unless it is a secret (%#)", (flags, environment, message) => {
+  expect(() => parseSettings(flags, [environment])).toThrow(message);
+});

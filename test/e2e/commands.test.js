@@ -1,0 +1,108 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { startFakeHub } from "../support/fake-hub.js";
+import { readRecord } from "../support/records.js";
+import { scratchFolders } from "../support/scratch.js";
+import { runCli, startServer, until } from "../support/server.js";
+import { writeTinyModel } from "../support/tiny-models.js";
+
+const newFolder = scratchFolders();
+const { chats, prompt, greedyText } = readRecord("tiny-llama");
+const [{ messages, reply }] = chats;
+const llama = writeTinyModel("llama", join(newFolder(), "my-llama"));
+const exact = ["--precision", "fp32", "--temperature", "0", "--max-tokens", "24"];
+
+async function serve(options) {
+  const server = await startServer({ home: newFolder(), ...options });
+  onTestFinished(() => server.stop());
+  return server;
+}
+
+test("run prints only the answer, to a prompt given as an argument or on standard input", async () => {
+  const home = newFolder();
+  const [{ content }] = messages;
+  expect(await runCli(["run", llama, content, ...exact], { home })).toMatchObject({ code: 0, stdout: `${reply}\n` });
+  expect(await runCli(["run", llama, ...exact], { home, input: `\ufeff${content}\r\n` })).toEqual({
+    code: 0,
+    stdout: `${reply}\n`,
+    stderr: "",
+  });
+});
+
+test("run continues the text for a model with no chat template", async () => {
+  const gpt2 = writeTinyModel("gpt2", newFolder());
+  const { client } = await serve({ args: ["--model", gpt2, "--precision", "fp32"] });
+  const { choices } = await client.completions.create({ prompt: "the end", temperature: 0, max_tokens: 24 });
+  expect(await runCli(["run", gpt2, "the end", ...exact], { home: newFolder() })).toMatchObject({
+    code: 0,
+    stdout: `${choices[0].text}\n`,
+  });
+});
+
+test.each([
+  [["run", "./absent", "hi"], /folder of "absent" cannot be read/],
+  [["run", "a/b/c", "hi"], /not a model name/],
+  [["run", llama, "hi", "--max-tokens", "many"], /--max-tokens is "many"/],
+  [["serve", "--precision", "fp16"], /--precision is "fp16"/],
+  [["serve", "--host", "0.0.0.0"], /PILOTLIGHT_API_KEY.*--no-auth/],
+  [["serve", "--port", "0", "--model", "./absent"], /cannot be read/],
+])("%j fails with one line that names the cause", async (args, message) => {
+  const { code, stderr } = await runCli(args, { home: newFolder() });
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/^pilotlight: .+\n$/);
+  expect(stderr).toMatch(message);
+});
+
+test("a port that is taken is named", async () => {
+  const { port } = new URL((await serve()).url);
+  expect((await runCli(["serve", "--port", port], { home: newFolder() })).stderr).toMatch(`port ${port}`);
+});
+
+test("--model loads a folder at start, makes it the default, and lists it by name", async () => {
+  const server = await serve({ args: ["--model", llama, "--precision", "fp32"] });
+  await until(() => server.logs("loading model")[0]);
+  for (const model of [undefined, "my-llama", llama]) {
+    const completion = await server.client.completions.create({
+      model,
+      prompt,
+      max_tokens: 64,
+      temperature: 0,
+      ignore_eos: true,
+    });
+    expect(completion).toMatchObject({ model: model ?? "my-llama", choices: [{ text: greedyText }] });
+  }
+  expect((await server.client.models.list()).data.map(({ id }) => id)).toEqual(["my-llama"]);
+  expect(server.logs("loading model")).toHaveLength(1);
+});
+
+test("a .env saved on Windows, and the Hub's token file, are read", async () => {
+  const hub = await startFakeHub();
+  onTestFinished(() => hub.close());
+  const home = newFolder();
+  writeFileSync(
+    join(home, ".env"),
+    `\ufeffHF_ENDPOINT=${hub.url}\r\n# A comment\r\n\r\nPILOTLIGHT_ALIASES="fast=acme/absent"\r\n`,
+  );
+  writeFileSync(join(home, "token"), "hf_saved\n");
+  const unset = {
+    HF_ENDPOINT: "",
+    HF_TOKEN: "",
+    HUGGING_FACE_HUB_TOKEN: "",
+    HUGGINGFACE_HUB_TOKEN: "",
+    HF_API_TOKEN: "",
+    HF_TOKEN_PATH: "",
+  };
+  expect((await runCli(["run", "fast", "hi"], { home, env: unset })).stderr).toMatch(/acme\/absent is not on the Hub/);
+  expect(hub.requests).toMatchObject([{ authorization: "Bearer hf_saved" }]);
+});
+
+test.each([
+  ["SIGTERM", 0],
+  ["SIGKILL", null],
+])("no model process outlives a server that gets %s", async (signal, code) => {
+  const server = await serve({ args: ["--model", llama] });
+  await server.client.completions.create({ prompt: "a" });
+  // The model's process shares the server's standard error, which closes only when both have ended.
+  expect((await server.stop(signal)).code).toBe(code);
+});

@@ -1,0 +1,130 @@
+import { readdirSync, statSync, truncateSync } from "node:fs";
+import { join } from "node:path";
+import { pino } from "pino";
+import { expect, onTestFinished, test } from "vitest";
+import { ModelHost } from "../../layers/engine/host/model-host.ts";
+import { Catalog } from "../../layers/store/catalog.ts";
+import { tokenJob } from "../support/engine.js";
+import { readRecord } from "../support/records.js";
+import { scratchFolders } from "../support/scratch.js";
+import { until } from "../support/server.js";
+import { TINY_MODELS, writeTinyModel } from "../support/tiny-models.js";
+
+const newFolder = scratchFolders();
+const { prompt, greedyText } = readRecord("tiny-llama");
+const roomy = { "config.json": { ...TINY_MODELS.llama.config, max_position_embeddings: 16_384 } };
+const folders = Object.fromEntries(["a", "b", "c"].map((name) => [name, writeTinyModel("llama", newFolder(), roomy)]));
+
+function startHost(options) {
+  const source = new Catalog();
+  for (const [name, folder] of Object.entries(folders)) source.alias(name, folder);
+  const lines = [];
+  const log = pino({}, { write: (line) => lines.push(JSON.parse(line)) });
+  const defaults = {
+    cacheFolder: newFolder(),
+    precision: "fp32",
+    threads: 1,
+    memoryBytes: 8e9,
+    idleSeconds: 0,
+    maxQueue: 64,
+  };
+  const host = new ModelHost({ source, log, ...defaults, ...options });
+  onTestFinished(() => host.close());
+  const logged = (message) => lines.filter(({ msg }) => msg === message);
+
+  return {
+    logged,
+    pidsOf: (name) => logged("loading model").flatMap(({ model, modelPid }) => (model === name ? modelPid : [])),
+    async ask(model) {
+      const events = [];
+      for await (const event of host.run(tokenJob(prompt, 64, { model }), new AbortController().signal))
+        events.push(event);
+      return {
+        text: events.map(({ text }) => text).join(""),
+        phases: [...new Set(events.flatMap(({ phase }) => phase ?? []))],
+      };
+    },
+    /** Starts a job far longer than any test, and gives its events once it is generating. */
+    async occupy(model, choicesPerPrompt = 1) {
+      const events = host.run(tokenJob([1], 16_000, { model, choicesPerPrompt }), new AbortController().signal);
+      await until(async () => (await events.next()).value.type === "delta");
+      return events;
+    },
+  };
+}
+
+function isRunning(pid) {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+test("requests that arrive together share one process, which later ones find loaded", async () => {
+  const host = startHost();
+  const answers = await Promise.all([host.ask("a"), host.ask("A"), host.ask("a")]);
+  expect(answers).toEqual(Array(3).fill({ text: greedyText, phases: ["compiling", "loading"] }));
+  expect(await host.ask("a")).toEqual({ text: greedyText, phases: [] });
+  expect(host.pidsOf("a")).toHaveLength(1);
+});
+
+test("an idle model is unloaded, and comes back from its compiled graph", async () => {
+  const host = startHost({ idleSeconds: 0.05 });
+  await host.ask("a");
+  await until(() => host.logged("unloaded model")[0]);
+  expect(isRunning(host.pidsOf("a")[0])).toBe(false);
+  expect(await host.ask("a")).toEqual({ text: greedyText, phases: ["loading"] });
+});
+
+test.each(["graph.onnx", "weights.bin"])("a cached %s that was cut short is compiled again", async (file) => {
+  const cacheFolder = newFolder();
+  await startHost({ cacheFolder }).ask("a");
+  const path = join(cacheFolder, "graphs", readdirSync(join(cacheFolder, "graphs"))[0], file);
+  truncateSync(path, Math.floor(statSync(path).size / 2));
+  expect(await startHost({ cacheFolder }).ask("a")).toEqual({ text: greedyText, phases: ["loading", "compiling"] });
+});
+
+test("a killed process fails only its own requests, and the next request reloads it", async () => {
+  const host = startHost();
+  const [doomed, spared] = [await host.occupy("a"), await host.occupy("b")];
+  process.kill(host.pidsOf("a")[0], "SIGKILL");
+  await expect(until(async () => (await doomed.next()).done)).rejects.toMatchObject({
+    code: "model_crashed",
+    status: 503,
+  });
+
+  expect((await host.ask("a")).text).toBe(greedyText);
+  expect((await spared.next()).value.type).toBe("delta");
+  expect((await host.ask("b")).text).toBe(greedyText);
+  expect([host.pidsOf("a").length, host.pidsOf("b").length]).toEqual([2, 1]);
+});
+
+test("when memory is short the least recently used idle model goes, and a busy one never", async () => {
+  const host = startHost({ memoryBytes: 700e6 });
+  for (const model of ["a", "b", "a", "c"]) await host.ask(model);
+  expect(host.logged("unloaded model")).toMatchObject([{ model: "b", reason: "memory" }]);
+
+  const [first] = [await host.occupy("a"), await host.occupy("c")];
+  await expect(host.ask("b")).rejects.toMatchObject({ code: "out_of_memory", status: 503 });
+  await first.return();
+  expect((await host.ask("b")).text).toBe(greedyText);
+});
+
+test("a model that could never fit says what it needs", async () => {
+  await expect(startHost({ memoryBytes: 100e6 }).ask("a")).rejects.toThrow(/needs 3\d\d MB of the 100 MB/);
+});
+
+test("a full queue refuses, and a cancelled job gives up its place and its turn", async () => {
+  const host = startHost({ maxQueue: 32 });
+  const crowd = await host.occupy("a", 32);
+  await expect(host.ask("a")).rejects.toMatchObject({ code: "queue_full", status: 429 });
+  await crowd.return();
+  expect((await host.ask("a")).text).toBe(greedyText);
+});
+
+test("a context is no longer than its cache, and the error names the setting", async () => {
+  await expect(startHost({ kvCacheTokens: 128 }).ask("a")).rejects.toThrow(
+    /170 tokens.*128 tokens.*PILOTLIGHT_KV_CACHE_TOKENS/,
+  );
+});

@@ -1,0 +1,75 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { topIndices } from "../../layers/engine/text/logits.ts";
+import { Sampler, weigh } from "../../layers/engine/text/sampler.ts";
+import { range } from "../support/random.js";
+import { largestDifference, readRecord } from "../support/records.js";
+
+const { logits, cases } = readRecord("sampling");
+const NEUTRAL = {
+  temperature: 0,
+  topP: 1,
+  topK: 0,
+  minP: 0,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  logitBias: [],
+};
+
+function draws(sampling, values, count, { seed = "seed", prompt = [] } = {}) {
+  const sampler = new Sampler({ ...NEUTRAL, ...sampling }, prompt, seed);
+  return range(count).map(() => sampler.next(Float32Array.from(values)));
+}
+
+test.each(cases)(
+  "$sampling gives transformers' probabilities, and draws follow them",
+  ({ sampling, probabilities }) => {
+    const weights = [...weigh(Float32Array.from(logits), { ...NEUTRAL, ...sampling })];
+    const total = weights.reduce((sum, weight) => sum + weight);
+    expect(
+      largestDifference(
+        weights.map((weight) => weight / total),
+        probabilities,
+      ),
+    ).toBeLessThan(1e-5);
+
+    const count = 20_000;
+    const tokens = draws(sampling, logits, count);
+    for (const [token, probability] of probabilities.entries()) {
+      const deviation = Math.sqrt(count * probability * (1 - probability));
+      const hits = tokens.filter((drawn) => drawn === token).length;
+      expect(Math.abs(hits - count * probability)).toBeLessThanOrEqual(probability === 0 ? 0 : 4 * deviation + 1);
+    }
+  },
+);
+
+test("a seed fixes the draws, and another changes them", () => {
+  const [first, same, other] = ["1", "1", "2"].map((seed) => draws({ temperature: 1 }, logits, 30, { seed }));
+  expect(same).toEqual(first);
+  expect(other).not.toEqual(first);
+});
+
+// OpenAI's rule: logit - uses * frequency_penalty - (uses > 0) * presence_penalty, counting the answer only.
+test("a presence penalty is taken once, a frequency penalty for each use, and neither for the prompt", () => {
+  expect(draws({ presencePenalty: 1.5 }, [3, 2, 0], 4, { prompt: [0] })).toEqual([0, 1, 0, 0]);
+  expect(draws({ frequencyPenalty: 0.7 }, [3, 2, 0], 5, { prompt: [0, 0] })).toEqual([0, 0, 1, 0, 1]);
+});
+
+test("a bias can ban a token or force one", () => {
+  expect(draws({ logitBias: [[0, -100]] }, [3, 2, 0], 1)).toEqual([1]);
+  expect(draws({ temperature: 2, logitBias: [[2, 100]] }, [3, 2, 0], 3)).toEqual([2, 2, 2]);
+});
+
+test("a vanishing temperature is greedy, and a top_k past the vocabulary is none", () => {
+  expect(draws({ temperature: 1e-300, topK: 2 ** 40 }, [2, 3, 0], 3)).toEqual([1, 1, 1]);
+});
+
+test("the top indices are those of a full sort", () => {
+  const values = fc.array(fc.integer({ min: -50, max: 50 }), { minLength: 1, maxLength: 200, size: "max" });
+  const property = fc.property(values, fc.nat(20), (list, k) => {
+    const sorted = [...list.keys()].sort((a, b) => list[b] - list[a]);
+    expect(topIndices(Float32Array.from(list), k)).toEqual(sorted.slice(0, k));
+  });
+  fc.assert(property);
+});

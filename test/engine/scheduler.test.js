@@ -1,0 +1,131 @@
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { BlockLedger } from "../../layers/engine/text/block-ledger.ts";
+import { Scheduler, Sequence } from "../../layers/engine/text/scheduler.ts";
+import { range } from "../support/random.js";
+
+const BLOCK = 4;
+
+/** Stands in for a model: each slot of its cache remembers the whole prefix that it was computed from. */
+class Simulation {
+  slots = new Map();
+  live = [];
+  computedTokens = 0;
+
+  constructor(blocks, limits) {
+    this.limits = limits;
+    this.ledger = new BlockLedger(blocks);
+    this.scheduler = new Scheduler(this.ledger, { blockTokens: BLOCK, ...limits });
+  }
+
+  add(prompt, newTokens) {
+    const sequence = Object.assign(new Sequence(prompt), { finalLength: prompt.length + newTokens });
+    this.live.push(sequence);
+    this.scheduler.add(sequence);
+    return sequence;
+  }
+
+  remove(sequence) {
+    this.live = this.live.filter((other) => other !== sequence);
+    this.scheduler.remove(sequence);
+  }
+
+  step() {
+    const { scheduler, ledger, limits, live } = this;
+    const chunks = scheduler.schedule();
+    assert.deepEqual([...scheduler.running, ...scheduler.waiting], live, "sequences stay in order of arrival");
+    assert.equal(chunks[0]?.sequence, live[0], "the oldest advances");
+    assert.deepEqual(
+      chunks.map(({ sequence }) => sequence),
+      scheduler.running,
+      "all that run advance",
+    );
+    assert(scheduler.running.length <= limits.maxRunning);
+    assert(chunks.reduce((sum, { count }) => sum + count, 0) <= limits.maxStepTokens);
+    assert(scheduler.waiting.every(({ blocks }) => blocks.length === 0));
+    assert.equal(ledger.available, ledger.capacity - new Set(live.flatMap(({ blocks }) => blocks)).size);
+
+    for (const chunk of chunks) this.#compute(chunk);
+    for (const chunk of chunks) {
+      const { sequence } = chunk;
+      scheduler.advance(chunk);
+      if (sequence.computed === sequence.tokens.length) sequence.tokens.push(sequence.tokens.length % 2);
+      if (sequence.tokens.length === sequence.finalLength) this.remove(sequence);
+    }
+    return chunks;
+  }
+
+  #compute({ sequence, count }) {
+    const { tokens, computed, blocks } = sequence;
+    assert(count > 0 && computed + count <= tokens.length);
+    this.computedTokens += count;
+    for (const position of range(computed + count)) {
+      const block = blocks[Math.floor(position / BLOCK)];
+      const slot = block * BLOCK + (position % BLOCK);
+      const prefix = tokens.slice(0, position + 1).join("");
+      if (position < computed) {
+        assert.equal(this.slots.get(slot), prefix, "the past is this sequence's own");
+      } else {
+        assert.equal(this.live.filter((other) => other.blocks.includes(block)).length, 1, "no shared block is written");
+        this.slots.set(slot, prefix);
+      }
+    }
+  }
+
+  drain() {
+    for (let steps = 0; !this.scheduler.idle; steps++) {
+      assert(steps < 5000, "everything finishes");
+      this.step();
+    }
+  }
+}
+
+test("under any arrivals and cancellations, every sequence reads its own past, finishes, and returns its blocks", () => {
+  const prompt = fc.tuple(fc.nat(16), fc.array(fc.nat(1), { minLength: 1, maxLength: 6 }));
+  const action = fc.oneof(
+    { weight: 3, arbitrary: fc.record({ prompt, newTokens: fc.integer({ min: 1, max: 10 }) }) },
+    { weight: 5, arbitrary: fc.constant({}) },
+    { weight: 1, arbitrary: fc.record({ cancel: fc.nat() }) },
+  );
+  const sizes = [fc.integer({ min: 8, max: 14 }), fc.integer({ min: 1, max: 6 }), fc.nat(20)];
+  let preemptions = 0;
+  let reused = 0;
+
+  fc.assert(
+    fc.property(...sizes, fc.array(action, { maxLength: 60, size: "max" }), (blocks, maxRunning, spare, actions) => {
+      const simulation = new Simulation(blocks, { maxRunning, maxStepTokens: maxRunning + spare });
+      const added = [];
+      for (const { prompt, newTokens, cancel } of actions) {
+        if (prompt) added.push(simulation.add([...range(prompt[0]).fill(0), ...prompt[1]], newTokens));
+        else if (cancel === undefined) simulation.step();
+        else if (added.length > 0) simulation.remove(added[cancel % added.length]);
+      }
+      simulation.drain();
+      assert.equal(simulation.ledger.available, blocks);
+      preemptions += simulation.scheduler.preemptions;
+      reused += added.filter((sequence) => sequence.reused > 0).length;
+    }),
+  );
+  expect(Math.min(preemptions, reused), "the histories reach preemption and reuse").toBeGreaterThan(50);
+});
+
+test("a long prompt is read in chunks while an older stream goes on", () => {
+  const simulation = new Simulation(30, { maxRunning: 4, maxStepTokens: 11 });
+  simulation.add([1], 50);
+  simulation.add(range(25), 5);
+  const counts = range(4).map(() => simulation.step().map(({ count }) => count));
+  expect(counts).toEqual([
+    [1, 10],
+    [1, 10],
+    [1, 5],
+    [1, 1],
+  ]);
+});
+
+test("choices of one prompt compute its full blocks once", () => {
+  const simulation = new Simulation(30, { maxRunning: 4, maxStepTokens: 100 });
+  for (const _ of range(4)) simulation.add(range(42), 1);
+  simulation.drain();
+  expect(simulation.computedTokens).toBe(42 + 3 * 2);
+});

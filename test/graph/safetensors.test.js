@@ -1,0 +1,76 @@
+import { appendFileSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { openSafetensors } from "../../layers/graph/safetensors.ts";
+import { range } from "../support/random.js";
+import { safetensorsHeader, writeSafetensors } from "../support/safetensors.js";
+import { scratchFolders } from "../support/scratch.js";
+
+const path = join(scratchFolders()(), "model.safetensors");
+
+async function slabsOf(name) {
+  const slabs = [];
+  for await (const slab of (await openSafetensors("model.safetensors", path)).get(name)().slabs())
+    slabs.push(slab.slice());
+  return slabs;
+}
+
+function writeRaw(dtype, values, shape = [values.length]) {
+  const header = safetensorsHeader({ x: { dtype, shape, data_offsets: [0, values.byteLength] } });
+  writeFileSync(path, Buffer.concat([header, Buffer.from(values.buffer)]));
+}
+
+test("half floats have the values that IEEE 754 gives them", async () => {
+  writeRaw("F16", Uint16Array.of(0x3c00, 0xc000, 0x7bff, 0x0001, 0x03ff, 0x8000, 0xfc00, 0x7e00));
+  expect([...(await slabsOf("x"))[0]]).toEqual([1, -2, 65_504, 2 ** -24, 1023 * 2 ** -24, -0, -Infinity, NaN]);
+  writeRaw("BF16", Uint16Array.of(0x3f80, 0xc049, 0x7f80));
+  expect([...(await slabsOf("x"))[0]]).toEqual([1, -3.140625, Infinity]);
+});
+
+test("a large tensor comes as slabs of whole rows", async () => {
+  const values = Float32Array.from(range(3000 * 700));
+  writeRaw("F32", values, [3000, 700]);
+  const slabs = await slabsOf("x");
+  expect(slabs.map(({ length }) => length % 700)).toEqual([0, 0, 0]);
+  expect(Buffer.concat(slabs.map(({ buffer }) => Buffer.from(buffer))).equals(Buffer.from(values.buffer))).toBe(true);
+});
+
+test("a tensor past 4 GB is read from the right place", async () => {
+  const start = 2 ** 32 + 8;
+  const header = safetensorsHeader({ x: { dtype: "F32", shape: [2], data_offsets: [start, start + 8] } });
+  writeFileSync(path, header);
+  truncateSync(path, header.length + start);
+  appendFileSync(path, Float32Array.of(1.5, -7));
+  expect([...(await slabsOf("x"))[0]]).toEqual([1.5, -7]);
+});
+
+test("a type that we cannot read is refused by name", async () => {
+  writeRaw("F8_E4M3", Uint8Array.of(1));
+  await expect(slabsOf("x")).rejects.toThrow(/"F8_E4M3".*F32, F16, BF16/);
+});
+
+test("a Git LFS pointer is recognized", async () => {
+  writeFileSync(path, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n");
+  await expect(slabsOf("x")).rejects.toThrow(/git lfs pull/);
+});
+
+test("a file cut at any byte is refused as truncated", async () => {
+  writeSafetensors(path, [{ name: "x", shape: [2, 3], values: range(6) }]);
+  for (const length of range(readFileSync(path).length).reverse()) {
+    truncateSync(path, length);
+    await expect(slabsOf("x")).rejects.toThrow(/is truncated/);
+  }
+});
+
+test("a header with any byte changed is read, or refused with a clear error", async () => {
+  const header = safetensorsHeader({ x: { dtype: "F32", shape: [2, 3], data_offsets: [0, 24] } });
+  const change = fc.asyncProperty(fc.nat(header.length - 1), fc.nat(255), async (index, byte) => {
+    writeFileSync(path, Buffer.concat([header.with(index, byte), Buffer.alloc(24)]));
+    const read = async () =>
+      [...(await openSafetensors("model.safetensors", path)).values()].map((open) => open().shape);
+    const outcome = await read().catch((error) => error.code);
+    expect([[[2, 3]], "invalid_checkpoint", "unsupported_model"]).toContainEqual(outcome);
+  });
+  await fc.assert(change);
+});

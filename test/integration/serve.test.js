@@ -1,0 +1,42 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { REAL_MODELS } from "../support/real-models.js";
+import { scratchFolders } from "../support/scratch.js";
+import { runCli, startServer } from "../support/server.js";
+
+const home = scratchFolders()();
+const [smol, gpt2] = REAL_MODELS;
+const [{ messages, reply, tokens }] = smol.record.chats;
+
+let server;
+beforeAll(async () => {
+  server = await startServer({ home });
+});
+afterAll(() => server.stop());
+
+test("from an empty store and with no settings, the official client streams transformers' reply", async () => {
+  const request = { model: smol.id, messages, temperature: 0, stream_options: { include_usage: true } };
+  const { choices, usage } = await server.client.chat.completions.stream(request).finalChatCompletion();
+  expect(choices).toMatchObject([{ message: { content: reply }, finish_reason: "stop" }]);
+  expect(usage.prompt_tokens).toBe(tokens.length);
+});
+
+test("GPT-2 streams by its old name, and is listed by its present one", async () => {
+  const { prompt, greedyText } = gpt2.record;
+  let text = "";
+  const stream = await server.client.completions.create({
+    model: "gpt2",
+    prompt,
+    max_tokens: 4,
+    temperature: 0,
+    stream: true,
+  });
+  for await (const { choices } of stream) text += choices[0].text;
+  expect(text.length).toBeGreaterThan(4);
+  expect(text).toBe(greedyText.slice(0, text.length));
+  expect((await server.client.models.list()).data.map(({ id }) => id)).toEqual([smol.id, gpt2.id]);
+});
+
+test("run answers from the store and the compiled graph, with nothing to fetch or compile", async () => {
+  const result = await runCli(["run", smol.id.toLowerCase(), messages[0].content, "--temperature", "0"], { home });
+  expect(result).toEqual({ code: 0, stdout: `${reply}\n`, stderr: "" });
+});

@@ -1,0 +1,29 @@
+import { describe, expect, test } from "vitest";
+import { openFolder } from "../../layers/store/model-folder.ts";
+import { conformsTo } from "../support/conformance.js";
+import { compile, meanDivergence } from "../support/engine.js";
+import { readRecord } from "../support/records.js";
+import { scratchFolders } from "../support/scratch.js";
+import { TINY_MODELS, writeTinyModel } from "../support/tiny-models.js";
+
+const newFolder = scratchFolders();
+
+describe.each(Object.keys(TINY_MODELS))("a tiny %s", (name) => {
+  const record = readRecord(`tiny-${name}`);
+  const load = async (precision) => {
+    const { files } = await openFolder(name, writeTinyModel(name, newFolder()));
+    return compile(files, precision, newFolder());
+  };
+
+  conformsTo(record, () => load("fp32"));
+
+  test("q8 stays within 0.01 nats of fp32, and q4 is further off but far from chance", async () => {
+    const logitsAt = async (precision) => (await load(precision)).logits(record.prompt);
+    const exact = await logitsAt("fp32");
+    const q8 = meanDivergence(exact, await logitsAt("q8"));
+    const q4 = meanDivergence(exact, await logitsAt("q4"));
+    expect(q8).toBeLessThan(0.01);
+    expect(q4).toBeGreaterThan(q8);
+    expect(q4).toBeLessThan(meanDivergence(exact, exact.toReversed()) / 4);
+  });
+});

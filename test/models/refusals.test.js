@@ -1,0 +1,60 @@
+import { readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { blueprintOf } from "../../layers/engine/text/blueprint.ts";
+import { openFolder } from "../../layers/store/model-folder.ts";
+import { scratchFolders } from "../support/scratch.js";
+import { TINY_MODELS, writeTinyModel } from "../support/tiny-models.js";
+
+const newFolder = scratchFolders();
+const open = async (folder) => blueprintOf((await openFolder("tiny", folder)).files, "fp32");
+const withConfig = (fields, name = "llama") =>
+  writeTinyModel(name, newFolder(), { "config.json": { ...TINY_MODELS[name].config, ...fields } });
+
+test.each([
+  [{ model_type: "mamba" }, /"mamba" is not supported\. Known architectures: gpt2, llama, qwen2\./],
+  [{ model_type: "constructor" }, /"constructor" is not supported/],
+  [{ architectures: ["LlamaForSequenceClassification"] }, /LlamaForSequenceClassification.*does not generate text/],
+  [{ quantization_config: { quant_method: "awq" } }, /already quantized/],
+  [{ rope_scaling: { rope_type: "longrope" } }, /rope_scaling\.rope_type.*llama3/],
+  [{ partial_rotary_factor: 0.5 }, /partial_rotary_factor/],
+  [{ hidden_act: "swoosh" }, /hidden_act.*silu/],
+  [{ model_type: "qwen2", use_sliding_window: true }, /use_sliding_window: sliding windows are not implemented/],
+  [{ num_attention_heads: 16 }, /heads are 4 wide/],
+  [{ num_key_value_heads: 3 }, /4 heads cannot share 3/],
+  [{ num_hidden_layers: 1e9 }, /num_hidden_layers/],
+])("a config with %j is refused by name", async (fields, message) => {
+  await expect(open(withConfig(fields))).rejects.toMatchObject({
+    code: "unsupported_model",
+    message: expect.stringMatching(message),
+  });
+});
+
+test.each([
+  [{ num_hidden_layers: 3 }, /no tensor "model\.layers\.2\./],
+  [{ intermediate_size: 96 }, /gate_proj.weight" as \[88,64\], where config.json implies \[96,64\]/],
+])("a checkpoint that disagrees with %j is refused", async (fields, message) => {
+  await expect(open(withConfig(fields))).rejects.toThrow(message);
+});
+
+test("a missing or truncated shard is named", async () => {
+  const folder = writeTinyModel("llama-tied-sharded-bf16", newFolder());
+  truncateSync(join(folder, "model-2-of-3.safetensors"), 5000);
+  await expect(open(folder)).rejects.toThrow(/model-2-of-3.safetensors is truncated: it has 5000 bytes/);
+  rmSync(join(folder, "model-2-of-3.safetensors"));
+  await expect(open(folder)).rejects.toThrow(/model-2-of-3.safetensors is missing/);
+});
+
+test("an index cannot point outside the model", async () => {
+  const folder = writeTinyModel("llama-tied-sharded-bf16", newFolder());
+  const elsewhere = join(writeTinyModel("llama", newFolder()), "model.safetensors");
+  writeFileSync(join(folder, "model.safetensors.index.json"), JSON.stringify({ weight_map: { any: elsewhere } }));
+  await expect(open(folder)).rejects.toThrow(/is missing/);
+});
+
+test("a config saved with a byte-order mark and CRLF is the same config", async () => {
+  const folder = writeTinyModel("qwen2", newFolder());
+  const path = join(folder, "config.json");
+  writeFileSync(path, `\ufeff${JSON.stringify(JSON.parse(readFileSync(path)), null, 2).replaceAll("\n", "\r\n")}`);
+  expect((await open(folder)).shape).toMatchObject({ layers: 2, heads: 4, keyHeads: 2, headSize: 16 });
+});

@@ -1,0 +1,82 @@
+import { beforeAll, expect, test } from "vitest";
+import { Detokenizer } from "../../layers/engine/text/detokenizer.ts";
+import { drain, generate, submit, textJob, tokenJob } from "./engine.js";
+import { randomTokens } from "./random.js";
+import { largestDifference } from "./records.js";
+
+/** The checks that every model, tiny or real, is held to. `load` compiles it at fp32. */
+export function conformsTo(record, load) {
+  const { prompt, greedy } = record;
+  const job = tokenJob(prompt, 64);
+  let model;
+  beforeAll(async () => {
+    model = await load();
+  });
+
+  test.each([100, 1])("logits are within 1e-3 of PyTorch's, read %i tokens at a time", async (chunk) => {
+    const logits = await model.logits([...prompt, ...greedy], chunk);
+    for (const { position, strided, likeliest, theirLogits } of record.rows) {
+      const row = logits[position];
+      const ours = [...row.filter((_, token) => token % record.stride === 0), ...likeliest.map((token) => row[token])];
+      expect(largestDifference(ours, [...strided, ...theirLogits]), `position ${position}`).toBeLessThan(1e-3);
+    }
+  });
+
+  test("64 greedy tokens are PyTorch's, alone and again after a prefix hit", async () => {
+    const engine = model.newEngine();
+    const [alone] = await generate(engine, job);
+    const [again] = await generate(engine, job);
+    expect(alone).toMatchObject({ tokens: greedy, text: record.greedyText, cachedTokens: 0 });
+    expect(again).toMatchObject({ tokens: greedy, cachedTokens: 32 * Math.floor((prompt.length - 1) / 32) });
+  });
+
+  test("they are the same among seven others of other lengths", async () => {
+    const others = [1, 7, 31, 32, 33, 90, 260].map((length) =>
+      tokenJob(randomTokens(`other ${length}`, length), 70 - (length % 40)),
+    );
+    const answers = await generate(model.newEngine(), ...others.toSpliced(3, 0, job));
+    expect(answers[3].tokens).toEqual(greedy);
+  });
+
+  test("they are the same after preemption", async () => {
+    // Both prompts fit, but the older sequence grows until it needs nearly every block.
+    const blocks = Math.ceil(prompt.length / 32) + 3;
+    const engine = model.newEngine(blocks);
+    submit(engine, tokenJob(randomTokens("older", 60), 32 * (blocks - 1) - 60));
+    const [answer] = submit(engine, job);
+    while (!engine.idle && engine.scheduler.preemptions === 0) await engine.step();
+    expect(engine.scheduler.waiting).toEqual([answer.sequence]);
+    expect(answer.sequence.tokens.length).toBeGreaterThan(prompt.length);
+
+    await drain(engine);
+    expect(answer).toMatchObject({ tokens: greedy, text: record.greedyText });
+    expect(engine.ledger.available).toBe(blocks);
+  });
+
+  test("an echo's log probabilities are PyTorch's, though the prompt is in the cache", async () => {
+    const engine = model.newEngine();
+    await generate(engine, tokenJob(prompt, 1));
+    const [{ scored }] = await generate(engine, { ...job, echo: true, logprobs: 0 });
+    const [first, ...rest] = scored.map(({ logprob }) => logprob);
+    expect(first).toBeNull();
+    expect(largestDifference(rest, record.logprobs)).toBeLessThan(1e-3);
+  });
+
+  test("a repetition penalty gives PyTorch's tokens", async () => {
+    const sampling = { temperature: 0, repetitionPenalty: 1.3 };
+    const [answer] = await generate(model.newEngine(), tokenJob(prompt.slice(0, 40), 24, { sampling }));
+    expect(answer.tokens).toEqual(record.penalized);
+  });
+
+  test.each(record.texts)("the text $text has transformers' tokens, and comes back one token at a time", (sample) => {
+    const [plan] = model.planner.plan(textJob({ prompts: [{ kind: "text", text: sample.text }] }));
+    expect(plan.prompt).toEqual(sample.tokens);
+    const text = new Detokenizer(model.planner.tokenizer, { opening: true });
+    expect(sample.tokens.map((token) => text.push(token)).join("") + text.flush()).toBe(sample.decoded);
+  });
+
+  test.each(record.chats)("a chat of $messages.length messages has transformers' token ids", ({ messages, tokens }) => {
+    const [plan] = model.planner.plan(textJob({ prompts: [{ kind: "chat", messages }] }));
+    expect(plan.prompt).toEqual(tokens);
+  });
+}

@@ -1,0 +1,35 @@
+import { pino } from "pino";
+import { createApp } from "../../layers/api/app.ts";
+import { eventStream } from "../../layers/core/event-stream.ts";
+
+export const ACCEPTED = { type: "accepted", model: "tiny", fingerprint: "abc", promptTokens: 3 };
+export const DELTA = { type: "delta", choice: 0, text: "Hi" };
+export const FINISH = { type: "finish", choice: 0, reason: "stop", completionTokens: 1, cachedTokens: 0 };
+export const CHAT = { model: "tiny", messages: [{ role: "user", content: "Hello" }] };
+
+async function answer(emit) {
+  for (const event of [ACCEPTED, DELTA, FINISH]) emit(event);
+}
+
+/** The app over a backend that does what `script(emit, signal)` says, and remembers its jobs. */
+export function scriptedApp({ script = answer, apiKeys = [], patience } = {}) {
+  const jobs = [];
+  const logged = [];
+  const backend = {
+    run(job, signal) {
+      jobs.push(job);
+      return eventStream(script, signal);
+    },
+    models: async () => [{ id: "Acme/Tiny", createdAt: new Date(5000) }],
+  };
+  const app = createApp({ backend, apiKeys, patience, log: pino({}, { write: (line) => logged.push(line) }) });
+  const post = (path, body, init) =>
+    app.request(path, { method: "POST", body: typeof body === "string" ? body : JSON.stringify(body), ...init });
+  return {
+    app,
+    jobs,
+    logged,
+    post,
+    chat: (fields, init) => post("/v1/chat/completions", { ...CHAT, ...fields }, init),
+  };
+}
