@@ -62,6 +62,12 @@ export class Network {
     return ACTIVATIONS[activation](this.graph, x);
   }
 
+  /** Given a gate and its input side by side, `activation(gate) × input`. */
+  gate(packed: Value, activation: Activation): Value {
+    const [gate, input] = this.graph.opWithOutputs(2, "Split", [packed], { axis: 1, num_outputs: 2 });
+    return this.multiply(this.activate(gate, activation), input);
+  }
+
   rmsNorm(x: Value, weight: Weight, epsilon: number): Value {
     const scale = this.exact(weight);
     const attributes = { epsilon: { float: epsilon } };

@@ -7,7 +7,8 @@
 import type { GraphBuilder, Value } from "./builder.ts";
 import type { Port } from "./onnx.ts";
 
-export const BLOCK_TOKENS = 32;
+/** Smaller blocks would match prefixes more finely, but make decoding at long context a tenth slower. */
+export const BLOCK_TOKENS = 64;
 
 export interface AttentionShape {
   heads: number;
@@ -45,7 +46,7 @@ export function cacheName(layer: number): string {
 export class PagedAttention {
   readonly #graph: GraphBuilder;
   readonly #shape: AttentionShape;
-  readonly #layers: Value[] = [];
+  readonly #newRows: Value[] = [];
 
   constructor(graph: GraphBuilder, shape: AttentionShape) {
     this.#graph = graph;
@@ -55,23 +56,25 @@ export class PagedAttention {
 
   /** From `[tokens, query, key and value heads, head size]` to `[tokens, heads × head size]`. */
   attend(packed: Value, scale: number): Value {
-    const name = cacheName(this.#layers.length);
-    const cache = this.#graph.input({ name, type: "float32", shape: ["cacheRows", this.#shape.headSize] });
-    this.#layers.push(packed);
-    return this.#graph.choose(
+    const graph = this.#graph;
+    const { heads, keyHeads, headSize } = this.#shape;
+    const cache = graph.input({
+      name: cacheName(this.#newRows.length),
+      type: "float32",
+      shape: ["cacheRows", headSize],
+    });
+    const [start, end, axis] = [heads, heads + 2 * keyHeads, 1].map((value) => graph.integers([value]));
+    this.#newRows.push(graph.op("Slice", [packed, start, end, axis]));
+    return graph.choose(
       port("paged"),
       () => this.#pageByPage(packed, cache, scale),
       () => this.#fused(packed, cache, scale),
     );
   }
 
-  /** What belongs in the cache: `[tokens, layers, key and value heads, head size]`. */
+  /** What belongs in the cache: `[tokens, layers × key and value heads, head size]`. */
   newRows(): Value {
-    const graph = this.#graph;
-    const { heads, keyHeads, headSize } = this.#shape;
-    const packedHeads = heads + 2 * keyHeads;
-    const all = graph.reshape(graph.op("Concat", this.#layers, { axis: 1 }), [0, -1, packedHeads, headSize]);
-    return graph.op("Slice", [all, graph.integers([heads]), graph.integers([packedHeads]), graph.integers([2])]);
+    return this.#graph.op("Concat", this.#newRows, { axis: 1 });
   }
 
   /** Any number of tokens of one sequence. Few nodes and the best arithmetic, but the past is copied twice. */

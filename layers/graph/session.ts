@@ -3,6 +3,8 @@ import { GRAPH_FILE } from "./builder.ts";
 
 // ONNX Runtime reports to its makers unless this is set before it loads, hence the late import.
 process.env.ORT_DISABLE_TELEMETRY = "1";
+// On the CPU its tiled attention is slower than the plain one, at the sizes of our steps.
+process.env.ORT_GQA_DISABLE_FLASH_ATTENTION = "1";
 const ort = await import("onnxruntime-node");
 
 export interface Feed {

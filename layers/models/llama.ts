@@ -70,9 +70,11 @@ export function llamaModel(config: LlamaConfig, biases: Biases): TextModel {
     }
 
     function mlp(x: Value, name: string): Value {
-      const gate = net.linear(x, projection(`${name}.gate_proj`, mlpWidth, width, biases.mlp));
-      const up = net.linear(x, projection(`${name}.up_proj`, mlpWidth, width, biases.mlp));
-      const gated = net.multiply(net.activate(gate, config.hidden_act), up);
+      const gateAndUp = sideBySide([
+        projection(`${name}.gate_proj`, mlpWidth, width, biases.mlp),
+        projection(`${name}.up_proj`, mlpWidth, width, biases.mlp),
+      ]);
+      const gated = net.gate(net.linear(x, gateAndUp), config.hidden_act);
       return net.linear(gated, projection(`${name}.down_proj`, width, mlpWidth, biases.mlp));
     }
 

@@ -35,7 +35,15 @@ export function installPeers(folder) {
     execute("npm", "install", "--prefix", folder, "--ignore-scripts", "--omit=optional", ...packages);
     // The package carries llama.cpp's own converter.
     rmSync(join(folder, "converter"), { recursive: true, force: true });
-    execute("git", "clone", "--quiet", join(library, "llama/gitRelease.bundle"), join(folder, "converter"));
+    execute(
+      "git",
+      "-c",
+      "advice.detachedHead=false",
+      "clone",
+      "--quiet",
+      join(library, "llama/gitRelease.bundle"),
+      join(folder, "converter"),
+    );
   });
 
   return {

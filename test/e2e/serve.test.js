@@ -80,7 +80,7 @@ test("a completion has PyTorch's text and log probabilities, and reports its pre
   expect(usage).toMatchObject({
     prompt_tokens: 172,
     completion_tokens: 256,
-    prompt_tokens_details: { cached_tokens: 160 },
+    prompt_tokens_details: { cached_tokens: 128 },
   });
 });
 

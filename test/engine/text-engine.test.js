@@ -77,7 +77,7 @@ test("seeded choices differ from each other, and not with the batch around them"
   const crowd = range(40).map((index) =>
     tokenJob(randomTokens(`crowd ${index}`, 1 + index), 30, { sampling: { temperature: 1 } }),
   );
-  const among = await generate(model.newEngine(24), ...crowd, job);
+  const among = await generate(model.newEngine(12), ...crowd, job);
   expect(among.slice(-3).map(({ tokens }) => tokens)).toEqual(alone);
   expect(new Set(alone.map(String)).size).toBe(3);
 });

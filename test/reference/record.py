@@ -102,7 +102,7 @@ def record_model(source, prompt_of, stride, revision=None):
     tokens = torch.tensor(prompt + answer)
     logits = model(tokens[None]).logits[0]
     rows = []
-    for position in [0, 31, 32, len(prompt) - 1, len(prompt), len(tokens) - 1]:
+    for position in [0, 63, 64, len(prompt) - 1, len(prompt), len(tokens) - 1]:
         likeliest = logits[position].topk(10).indices.tolist()
         rows.append(
             {

@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { Detokenizer } from "../../layers/engine/text/detokenizer.ts";
+import { BLOCK_TOKENS } from "../../layers/graph/paged-attention.ts";
 import { drain, generate, submit, textJob, tokenJob } from "./engine.js";
 import { randomTokens } from "./random.js";
 import { largestDifference } from "./records.js";
@@ -27,11 +28,14 @@ export function conformsTo(record, load) {
     const [alone] = await generate(engine, job);
     const [again] = await generate(engine, job);
     expect(alone).toMatchObject({ tokens: greedy, text: record.greedyText, cachedTokens: 0 });
-    expect(again).toMatchObject({ tokens: greedy, cachedTokens: 32 * Math.floor((prompt.length - 1) / 32) });
+    expect(again).toMatchObject({
+      tokens: greedy,
+      cachedTokens: BLOCK_TOKENS * Math.floor((prompt.length - 1) / BLOCK_TOKENS),
+    });
   });
 
   test("they are the same among seven others of other lengths", async () => {
-    const others = [1, 7, 31, 32, 33, 90, 260].map((length) =>
+    const others = [1, 7, 63, 64, 65, 90, 260].map((length) =>
       tokenJob(randomTokens(`other ${length}`, length), 70 - (length % 40)),
     );
     const answers = await generate(model.newEngine(), ...others.toSpliced(3, 0, job));
@@ -39,10 +43,10 @@ export function conformsTo(record, load) {
   });
 
   test("they are the same after preemption", async () => {
-    // Both prompts fit, but the older sequence grows until it needs nearly every block.
-    const blocks = Math.ceil(prompt.length / 32) + 3;
+    // Both prompts fit, but the older sequence soon needs another block.
+    const blocks = Math.ceil(prompt.length / BLOCK_TOKENS) + 1;
     const engine = model.newEngine(blocks);
-    submit(engine, tokenJob(randomTokens("older", 60), 32 * (blocks - 1) - 60));
+    submit(engine, tokenJob(randomTokens("older", BLOCK_TOKENS - 10), 2 * BLOCK_TOKENS));
     const [answer] = submit(engine, job);
     while (!engine.idle && engine.scheduler.preemptions === 0) await engine.step();
     expect(engine.scheduler.waiting).toEqual([answer.sequence]);

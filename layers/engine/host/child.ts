@@ -6,10 +6,11 @@ import { choiceCount, type Job } from "../../core/job.ts";
 import type { LocalModel } from "../../core/model-source.ts";
 import { fingerprintOf, type LoadOptions, loadTextEngine } from "../text/load.ts";
 import type { Submission, TextEngine } from "../text/text-engine.ts";
-import type { Command, Report } from "./protocol.ts";
+import { Outbox } from "./outbox.ts";
+import type { Command } from "./protocol.ts";
 
 class ModelService {
-  readonly #outbox: Report[] = [];
+  readonly #outbox = new Outbox();
   readonly #submissions = new Map<number, Submission>();
   #loaded: { engine: TextEngine; model: string; fingerprint: string } | undefined;
   #onReserved = () => {};
@@ -35,17 +36,17 @@ class ModelService {
   async #load(model: LocalModel, options: LoadOptions): Promise<void> {
     try {
       const engine = await loadTextEngine(model, options, {
-        onStatus: (status) => this.#report(status),
+        onStatus: (status) => this.#outbox.post(status),
         reserve: (footprint) =>
           new Promise((resolve) => {
             this.#onReserved = resolve;
-            this.#report({ type: "reserve", footprint });
+            this.#outbox.post({ type: "reserve", footprint });
           }),
       });
       this.#loaded = { engine, model: model.id, fingerprint: fingerprintOf(model, options.precision) };
-      this.#report({ type: "ready" });
+      this.#outbox.post({ type: "ready" });
     } catch (error) {
-      this.#report({ type: "unloadable", failure: PilotlightError.from(error).toFailure() });
+      this.#outbox.post({ type: "unloadable", failure: PilotlightError.from(error).toFailure() });
     }
   }
 
@@ -53,19 +54,21 @@ class ModelService {
     if (!this.#loaded) throw new Error("A job arrived before the model was ready.");
     const { engine, model, fingerprint } = this.#loaded;
     let unfinished = choiceCount(job);
+    const begun = new Set<number>();
     try {
       const submission = engine.submit(job, (event) => {
-        this.#report({ type: "event", id, event });
+        this.#outbox.post({ type: "event", id, event }, { mayWait: event.type === "delta" && begun.has(event.choice) });
+        begun.add(event.choice);
         if (event.type !== "finish" || --unfinished > 0) return;
         this.#submissions.delete(id);
-        this.#report({ type: "ended", id });
+        this.#outbox.post({ type: "ended", id });
       });
       this.#submissions.set(id, submission);
       const { promptTokens } = submission;
-      this.#report({ type: "event", id, event: { type: "accepted", model, fingerprint, promptTokens } });
+      this.#outbox.post({ type: "event", id, event: { type: "accepted", model, fingerprint, promptTokens } });
       void this.#stepUntilIdle(engine);
     } catch (error) {
-      this.#report({ type: "ended", id, failure: PilotlightError.from(error).toFailure() });
+      this.#outbox.post({ type: "ended", id, failure: PilotlightError.from(error).toFailure() });
     }
   }
 
@@ -79,12 +82,6 @@ class ModelService {
       await engine.step();
     }
     this.#stepping = false;
-  }
-
-  #report(report: Report): void {
-    if (this.#outbox.push(report) > 1) return;
-    // Sending fails only when the host has gone, and then `disconnect` ends this process.
-    queueMicrotask(() => process.send?.(this.#outbox.splice(0), undefined, undefined, () => {}));
   }
 }
 

@@ -1,0 +1,28 @@
+import type { Report } from "./protocol.ts";
+
+/** Faster than anyone reads. Each message wakes the server and its clients, on cores that the model is using. */
+const INTERVAL_MS = 50;
+
+/** Gathers a model process's reports into few messages, in order. */
+export class Outbox {
+  readonly #reports: Report[] = [];
+  #timer: NodeJS.Timeout | undefined;
+  #sentAt = 0;
+
+  /** A report that may not wait leaves as soon as the current step has been recorded, with all before it. */
+  post(report: Report, { mayWait = false } = {}): void {
+    this.#reports.push(report);
+    const waitMs = mayWait ? this.#sentAt + INTERVAL_MS - performance.now() : 0;
+    if (waitMs > 0) this.#timer ??= setTimeout(this.#flush, waitMs);
+    else queueMicrotask(this.#flush);
+  }
+
+  readonly #flush = (): void => {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (this.#reports.length === 0) return;
+    this.#sentAt = performance.now();
+    // Sending fails only when the host has gone, and then the process is about to end.
+    process.send?.(this.#reports.splice(0), undefined, undefined, () => {});
+  };
+}
