@@ -8,9 +8,6 @@ export interface Span {
   blocks: number[];
 }
 
-/** Up to here, copying a lone sequence's past costs less than the extra nodes of going page by page. */
-const SHORT_PAST_TOKENS = 192;
-
 const NO_SPAN: Span = { tokens: [], start: 0, blocks: [] };
 
 /** The row of a layer's cache for the token at `position`. The values' heads are numbered after the keys'. */
@@ -22,7 +19,7 @@ export function cacheRow(blocks: number[], position: number, head: number, keyHe
 /** A pass is either one span, or any number of spans of one token each. The unused path gets empty feeds. */
 export function attentionFeeds(spans: Span[], shape: AttentionShape): Record<AttentionPort, Feed> {
   const [first] = spans;
-  const paged = spans.length > 1 || (first.tokens.length === 1 && first.start > SHORT_PAST_TOKENS);
+  const paged = first.tokens.length === 1;
   return {
     paged: { data: Uint8Array.of(Number(paged)), shape: [] },
     ...fusedFeeds(paged ? NO_SPAN : first, shape),
@@ -44,12 +41,11 @@ function fusedFeeds({ tokens, start, blocks }: Span, { keyHeads }: AttentionShap
   };
 }
 
-function pageFeeds(spans: Span[], { heads, keyHeads, headSize }: AttentionShape) {
-  // The scatter writes token i into page i, so the pages that take a new token come first.
-  const pages = spans.map(({ start }, owner) => ({ owner, index: Math.floor(start / BLOCK_TOKENS) }));
-  const pagesOf = spans.map((_, owner) => {
-    const earlier = Array.from({ length: pages[owner].index }, (_, index) => pages.push({ owner, index }) - 1);
-    return [...earlier, owner];
+function pageFeeds(spans: Span[], { heads, keyHeads }: AttentionShape) {
+  const pages: { owner: number; index: number }[] = [];
+  const pagesOf = spans.map(({ start }, owner) => {
+    const length = Math.max(1, Math.ceil(start / BLOCK_TOKENS));
+    return Array.from({ length }, (_, index) => pages.push({ owner, index }) - 1);
   });
   const longest = Math.max(0, ...pagesOf.map(({ length }) => length));
   const group = heads / keyHeads;
@@ -59,40 +55,42 @@ function pageFeeds(spans: Span[], { heads, keyHeads, headSize }: AttentionShape)
       const { owner, index } = pages[page];
       return cacheRow(spans[owner].blocks, index * BLOCK_TOKENS, firstHead + head, keyHeads) / BLOCK_TOKENS;
     });
-  const slots = table(Int32Array, [spans.length, keyHeads, headSize], (owner) => spans[owner].start % BLOCK_TOKENS);
+  const slots = longest * BLOCK_TOKENS;
 
   return {
     keyPages: pageRows(0),
     valuePages: pageRows(keyHeads),
     pageOwners: table(Int32Array, [pages.length], (page) => pages[page].owner),
-    newSlots: { data: slots.data, shape: [spans.length, keyHeads, 1, headSize] },
-    // A shorter sequence is padded with its own last page, which the mask hides.
-    scoresBySequence: table(Int32Array, [spans.length, heads, longest], (owner, head, index) => {
-      return (pagesOf[owner][index] ?? owner) * heads + head;
+    // A shorter sequence is padded with its own first page, which the mask hides.
+    scoresBySequence: table(Int32Array, [spans.length, keyHeads, group, longest], (owner, keyHead, member, index) => {
+      return (pagesOf[owner][index] ?? pagesOf[owner][0]) * heads + keyHead * group + member;
     }),
     scoresByPage: table(Int32Array, [pages.length, keyHeads, group], (page, keyHead, member) => {
       const { owner, index } = pages[page];
       return (owner * heads + keyHead * group + member) * longest + index;
     }),
-    mask: table(Float32Array, [spans.length, 1, longest * BLOCK_TOKENS], (owner, _, position) => {
-      return position <= spans[owner].start ? 0 : -Infinity;
+    mask: table(Float32Array, [spans.length, 1, 1, slots], (owner, _head, _member, position) => {
+      return position < spans[owner].start ? 0 : -Infinity;
     }),
+    slotsAndOne: { data: BigInt64Array.of(BigInt(slots), 1n), shape: [2] },
     ownership: table(Float32Array, [spans.length, pages.length], (owner, page) => Number(pages[page].owner === owner)),
   };
 }
 
-/** A tensor of up to three dimensions, from a function of the indices. */
+/** A tensor of up to four dimensions, from a function of the indices. */
 function table(
   Type: Int32ArrayConstructor | Float32ArrayConstructor,
   shape: number[],
-  valueAt: (i: number, j: number, k: number) => number,
+  valueAt: (i: number, j: number, k: number, l: number) => number,
 ): Feed {
-  const [planes = 1, rows = 1, columns = 1] = shape;
-  const data = new Type(planes * rows * columns);
+  const [first = 1, second = 1, third = 1, fourth = 1] = shape;
+  const data = new Type(first * second * third * fourth);
   let index = 0;
-  for (let i = 0; i < planes; i++) {
-    for (let j = 0; j < rows; j++) {
-      for (let k = 0; k < columns; k++) data[index++] = valueAt(i, j, k);
+  for (let i = 0; i < first; i++) {
+    for (let j = 0; j < second; j++) {
+      for (let k = 0; k < third; k++) {
+        for (let l = 0; l < fourth; l++) data[index++] = valueAt(i, j, k, l);
+      }
     }
   }
   return { data, shape };

@@ -1,7 +1,8 @@
 import { attentionFeeds, cacheRow, type Span } from "./attention-feeds.ts";
 import type { DecoderShape } from "./decoder.ts";
 import { BLOCK_TOKENS, cacheName } from "./paged-attention.ts";
-import type { Feed, Session } from "./session.ts";
+import type { Feed, Run, Session } from "./session.ts";
+import { elementCount } from "./weight.ts";
 
 export interface ScoredSpan extends Span {
   /** How many of its last tokens need logits. */
@@ -15,21 +16,18 @@ export function cacheBytesPerToken({ layers, keyHeads, headSize }: DecoderShape)
 /** A compiled decoder with its key/value cache. Which block holds what is the caller's business. */
 export class DecoderSession {
   readonly blockCount: number;
-  readonly #session: Session;
+  readonly #run: Run;
   readonly #shape: DecoderShape;
   /** The system backs these with memory only as blocks are first written. */
   readonly #caches: Float32Array[];
-  readonly #cacheFeeds: Record<string, Feed>;
 
   constructor(session: Session, shape: DecoderShape, blockCount: number) {
-    const rows = blockCount * 2 * shape.keyHeads * BLOCK_TOKENS;
+    const cacheShape = [blockCount * 2 * shape.keyHeads, BLOCK_TOKENS, shape.headSize];
     this.blockCount = blockCount;
-    this.#session = session;
     this.#shape = shape;
-    this.#caches = Array.from({ length: shape.layers }, () => new Float32Array(rows * shape.headSize));
-    this.#cacheFeeds = Object.fromEntries(
-      this.#caches.map((data, layer) => [cacheName(layer), { data, shape: [rows, shape.headSize] }]),
-    );
+    this.#caches = Array.from({ length: shape.layers }, () => new Float32Array(elementCount(cacheShape)));
+    const feeds = this.#caches.map((data, layer) => [cacheName(layer), { data, shape: cacheShape }]);
+    this.#run = session(Object.fromEntries(feeds));
   }
 
   /**
@@ -50,12 +48,11 @@ export class DecoderSession {
   async #pass(spans: ScoredSpan[]): Promise<Float32Array[]> {
     const rows = spans.flatMap((span) => span.tokens.map((token, index) => ({ span, token, index })));
     const scoredRows = rows.flatMap(({ span, index }, row) => (index >= span.tokens.length - span.scored ? [row] : []));
-    const { logits, newRows } = await this.#session({
+    const { logits, newRows } = await this.#run({
       tokens: list(rows.map(({ token }) => token)),
       positions: list(rows.map(({ span, index }) => span.start + index)),
       scoredRows: list(scoredRows),
       ...attentionFeeds(spans, this.#shape),
-      ...this.#cacheFeeds,
     });
 
     const { keyHeads, headSize, vocabularySize } = this.#shape;

@@ -1,6 +1,6 @@
 import type { Precision } from "../core/settings.ts";
 import type { GraphBuilder, Value } from "./builder.ts";
-import { type Bits, BLOCK_SIZE, quantize } from "./quantize.ts";
+import { type Quantization, quantize } from "./quantize.ts";
 import { standardize } from "./standardize.ts";
 import { stacked, type Weight } from "./weight.ts";
 
@@ -19,12 +19,18 @@ export function sideBySide(projections: Parameters[]): Parameters {
   };
 }
 
-/** The tables at either end of a network lose the most to rounding, so they keep 8 bits. */
-const BITS: Record<Precision, { body?: Bits; tables?: 8 }> = {
-  fp32: {},
-  q8: { body: 8, tables: 8 },
-  q4: { body: 4, tables: 8 },
-};
+/** The tables at either end of a network lose the most to rounding, so they keep 8 bits in small blocks. */
+const TABLES: Quantization = { bits: 8, blockSize: 32 };
+
+/**
+ * Larger blocks are faster. But a product's input is rounded in the same blocks, and the outliers of the
+ * residual stream swamp their neighbours: so only a product that narrows, as an MLP's last does, gets the largest.
+ */
+function bodyQuantization(precision: Precision, [outputs, inputs]: number[]): Quantization | undefined {
+  if (precision === "fp32") return undefined;
+  if (precision === "q4") return { bits: 4, blockSize: 32 };
+  return { bits: 8, blockSize: inputs > outputs ? 128 : 64 };
+}
 
 /** Has the quantized product round its input to 8 bits too, and multiply integers. */
 const INTEGER_ARITHMETIC = 4;
@@ -43,11 +49,11 @@ export const ACTIVATION_NAMES = Object.keys(ACTIVATIONS) as Activation[];
 /** The layers that models are made of, as ONNX Runtime's operators. Values are `[tokens, width]`. */
 export class Network {
   protected readonly graph: GraphBuilder;
-  readonly #bits: (typeof BITS)[Precision];
+  readonly #precision: Precision;
 
   constructor(graph: GraphBuilder, precision: Precision) {
     this.graph = graph;
-    this.#bits = BITS[precision];
+    this.#precision = precision;
   }
 
   add(a: Value, b: Value): Value {
@@ -86,25 +92,27 @@ export class Network {
   }
 
   linear(x: Value, parameters: Parameters): Value {
-    return this.#product(x, parameters, this.#bits.body);
+    return this.#product(x, parameters, bodyQuantization(this.#precision, parameters.weight.shape));
   }
 
   /** The rows of `table` that `indices` name. The table stays on disk but for the rows that are used. */
   embed(indices: Value, table: Weight): Value {
-    const bits = this.#bits.tables;
-    if (!bits || table.shape[1] % BLOCK_SIZE !== 0) return this.graph.op("Gather", [this.exact(table), indices]);
-    const [codes, scales] = this.#quantized(table, bits, table.shape);
+    const { bits, blockSize } = TABLES;
+    if (this.#precision === "fp32" || table.shape[1] % blockSize !== 0) {
+      return this.graph.op("Gather", [this.exact(table), indices]);
+    }
+    const [codes, scales] = this.#quantized(table, TABLES, table.shape);
     return this.graph.op("com.microsoft.GatherBlockQuantized", [codes, indices, scales], {
       bits,
-      block_size: BLOCK_SIZE,
+      block_size: blockSize,
     });
   }
 
   /** The product that scores every token of the vocabulary. */
   unembed(x: Value, weight: Weight): Value {
-    if (!this.#bits.tables) return this.#product(x, { weight });
+    if (this.#precision === "fp32") return this.#product(x, { weight });
     const { means, deviations, standard } = standardize(weight);
-    const varying = this.#product(this.multiply(x, this.exact(deviations)), { weight: standard }, this.#bits.tables);
+    const varying = this.#product(this.multiply(x, this.exact(deviations)), { weight: standard }, TABLES);
     return this.add(varying, this.#product(x, { weight: means }));
   }
 
@@ -115,31 +123,32 @@ export class Network {
     return value;
   }
 
-  #product(x: Value, { weight, bias }: Parameters, bits?: Bits): Value {
+  #product(x: Value, { weight, bias }: Parameters, quantization?: Quantization): Value {
     const biasInput = bias ? this.exact(bias) : "";
-    if (!bits) return this.graph.op("Gemm", [x, this.exact(weight), biasInput], { transB: 1 });
+    if (!quantization) return this.graph.op("Gemm", [x, this.exact(weight), biasInput], { transB: 1 });
 
     const [outputs, inputs] = weight.shape;
-    const codeShape = [outputs, Math.ceil(inputs / BLOCK_SIZE), (BLOCK_SIZE * bits) / 8];
-    const [codes, scales] = this.#quantized(weight, bits, codeShape);
+    const { bits, blockSize } = quantization;
+    const codeShape = [outputs, Math.ceil(inputs / blockSize), (blockSize * bits) / 8];
+    const [codes, scales] = this.#quantized(weight, quantization, codeShape);
     return this.graph.op("com.microsoft.MatMulNBits", [x, codes, scales, "", "", biasInput], {
       K: inputs,
       N: outputs,
       bits,
-      block_size: BLOCK_SIZE,
+      block_size: blockSize,
       accuracy_level: INTEGER_ARITHMETIC,
     });
   }
 
-  #quantized(weight: Weight, bits: Bits, codeShape: number[]): Value[] {
+  #quantized(weight: Weight, quantization: Quantization, codeShape: number[]): Value[] {
     const [rows, columns] = weight.shape;
     return this.graph.weights(
       [
         { type: "uint8", shape: codeShape },
-        { type: "float32", shape: [rows, Math.ceil(columns / BLOCK_SIZE)] },
+        { type: "float32", shape: [rows, Math.ceil(columns / quantization.blockSize)] },
       ],
       async function* () {
-        for await (const slab of weight.slabs()) yield quantize(slab, columns, bits);
+        for await (const slab of weight.slabs()) yield quantize(slab, columns, quantization);
       },
     );
   }

@@ -28,10 +28,10 @@ const PORTS = {
   keyPages: { type: "int32", shape: ["pages", "keyHeads"] },
   valuePages: { type: "int32", shape: ["pages", "keyHeads"] },
   pageOwners: { type: "int32", shape: ["pages"] },
-  newSlots: { type: "int32", shape: ["sequences", "keyHeads", 1, "headSize"] },
-  scoresBySequence: { type: "int32", shape: ["sequences", "heads", "longest"] },
+  scoresBySequence: { type: "int32", shape: ["sequences", "keyHeads", "group", "longest"] },
   scoresByPage: { type: "int32", shape: ["pages", "keyHeads", "group"] },
-  mask: { type: "float32", shape: ["sequences", 1, "slots"] },
+  mask: { type: "float32", shape: ["sequences", 1, 1, "slots"] },
+  slotsAndOne: { type: "int64", shape: [2] },
   ownership: { type: "float32", shape: ["sequences", "pages"] },
 } satisfies Record<string, Omit<Port, "name">>;
 
@@ -61,7 +61,7 @@ export class PagedAttention {
     const cache = graph.input({
       name: cacheName(this.#newRows.length),
       type: "float32",
-      shape: ["cacheRows", headSize],
+      shape: ["cacheTiles", BLOCK_TOKENS, headSize],
     });
     const [start, end, axis] = [heads, heads + 2 * keyHeads, 1].map((value) => graph.integers([value]));
     this.#newRows.push(graph.op("Slice", [packed, start, end, axis]));
@@ -77,12 +77,13 @@ export class PagedAttention {
     return this.#graph.op("Concat", this.#newRows, { axis: 1 });
   }
 
-  /** Any number of tokens of one sequence. Few nodes and the best arithmetic, but the past is copied twice. */
+  /** Many tokens of one sequence. Arithmetic dominates, so copying the past for the fused kernel costs little. */
   #fused(packed: Value, cache: Value, scale: number): Value {
     const graph = this.#graph;
     const { heads, keyHeads, headSize } = this.#shape;
     const tokens = graph.reshape(packed, [1, -1, (heads + 2 * keyHeads) * headSize]);
-    const past = [port("pastKeys"), port("pastValues")].map((rows) => graph.op("Gather", [cache, rows]));
+    const rows = graph.reshape(cache, [-1, headSize]);
+    const past = [port("pastKeys"), port("pastValues")].map((indices) => graph.op("Gather", [rows, indices]));
     const [attended] = graph.opWithOutputs(
       3,
       "com.microsoft.GroupQueryAttention",
@@ -93,30 +94,33 @@ export class PagedAttention {
   }
 
   /**
-   * One token of each of many sequences. No sequence is padded to another's length, and gathering
-   * the pages costs next to nothing, since it leaves them in the processor's cache for the products.
+   * One token of each of many sequences. No sequence is padded to another's length, and each small
+   * product finds its page in the processor's cache, where the gather has just put it.
    * Only the scores, which are small, are regrouped by sequence for the softmax.
    */
   #pageByPage(packed: Value, cache: Value, scale: number): Value {
     const graph = this.#graph;
     const { heads, keyHeads, headSize } = this.#shape;
-    const blocks = graph.reshape(cache, [-1, BLOCK_TOKENS, headSize]);
-    const pagesWith = (fresh: Value, pages: AttentionPort) =>
-      graph.op("ScatterElements", [graph.op("Gather", [blocks, port(pages)]), port("newSlots"), fresh], { axis: 2 });
-    const regroup = (scores: Value, order: AttentionPort) =>
-      graph.op("Gather", [graph.reshape(scores, [-1, BLOCK_TOKENS]), port(order)]);
+    const gather = (source: Value, indices: AttentionPort) => graph.op("Gather", [source, port(indices)]);
+    const regroup = (scores: Value, order: AttentionPort) => gather(graph.reshape(scores, [-1, BLOCK_TOKENS]), order);
+    const score = (queries: Value, keys: Value) =>
+      graph.op("com.microsoft.FusedMatMul", [queries, keys], { transB: 1, alpha: { float: scale } });
 
     const parts = [graph.reshape(packed, [0, 0, 1, headSize]), graph.integers([heads, keyHeads, keyHeads])];
-    const [queries, keys, values] = graph.opWithOutputs(3, "Split", parts, { axis: 1 });
-    const grouped = graph.reshape(queries, [0, keyHeads, heads / keyHeads, headSize]);
-    const pageScores = graph.op(
-      "com.microsoft.FusedMatMul",
-      [graph.op("Gather", [grouped, port("pageOwners")]), pagesWith(keys, "keyPages")],
-      { transB: 1, alpha: { float: scale } },
-    );
-    const scores = graph.reshape(regroup(pageScores, "scoresBySequence"), [0, 0, -1]);
-    const weights = graph.op("Softmax", [graph.op("Add", [scores, port("mask")])]);
-    const pageResults = graph.op("MatMul", [regroup(weights, "scoresByPage"), pagesWith(values, "valuePages")]);
-    return graph.op("MatMul", [port("ownership"), graph.reshape(pageResults, [-1, heads * headSize])]);
+    const [ungrouped, key, value] = graph.opWithOutputs(3, "Split", parts, { axis: 1 });
+    const queries = graph.reshape(ungrouped, [0, keyHeads, heads / keyHeads, headSize]);
+    const pageScores = score(gather(queries, "pageOwners"), gather(cache, "keyPages"));
+    const pastScores = graph.op("Add", [
+      graph.reshape(regroup(pageScores, "scoresBySequence"), [0, 0, 0, -1]),
+      port("mask"),
+    ]);
+
+    // The token itself is not in the cache yet, so it joins its past just for the softmax.
+    const weights = graph.op("Softmax", [graph.op("Concat", [pastScores, score(queries, key)], { axis: 3 })]);
+    const [pastWeights, ownWeight] = graph.opWithOutputs(2, "Split", [weights, port("slotsAndOne")], { axis: 3 });
+
+    const flat = (results: Value) => graph.reshape(results, [0, -1]);
+    const pageResults = flat(graph.op("MatMul", [regroup(pastWeights, "scoresByPage"), gather(cache, "valuePages")]));
+    return graph.op("Gemm", [port("ownership"), pageResults, flat(graph.op("Mul", [ownWeight, value]))]);
   }
 }

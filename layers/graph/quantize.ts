@@ -1,29 +1,34 @@
-/** Each run of this many values in a row shares a scale. Blocks of 64 nearly double the divergence at 8 bits. */
-export const BLOCK_SIZE = 32;
-
-export type Bits = 4 | 8;
+/** Each run of `blockSize` values in a row shares a scale. */
+export interface Quantization {
+  bits: 4 | 8;
+  blockSize: number;
+}
 
 /**
  * Rounds whole rows to the layout of ONNX Runtime's block-quantized operators, where
  * `value = (code - 2 ** (bits - 1)) * scale`. A row is padded to whole blocks, and of
  * two 4-bit codes the first is the low nibble.
  */
-export function quantize(values: Float32Array, columns: number, bits: Bits): [codes: Uint8Array, scales: Float32Array] {
-  const blocksPerRow = Math.ceil(columns / BLOCK_SIZE);
+export function quantize(
+  values: Float32Array,
+  columns: number,
+  { bits, blockSize }: Quantization,
+): [codes: Uint8Array, scales: Float32Array] {
+  const blocksPerRow = Math.ceil(columns / blockSize);
   const scales = new Float32Array((values.length / columns) * blocksPerRow);
   const zero = 1 << (bits - 1);
-  const codes = new Uint8Array(scales.length * BLOCK_SIZE).fill(zero);
+  const codes = new Uint8Array(scales.length * blockSize).fill(zero);
 
   let block = 0;
   for (let rowEnd = columns; rowEnd <= values.length; rowEnd += columns) {
-    for (let start = rowEnd - columns; start < rowEnd; start += BLOCK_SIZE, block++) {
-      const end = Math.min(start + BLOCK_SIZE, rowEnd);
+    for (let start = rowEnd - columns; start < rowEnd; start += blockSize, block++) {
+      const end = Math.min(start + blockSize, rowEnd);
       // Codes reach one step further below zero than above, so the scale's sign puts the extreme there.
       scales[block] = extreme(values, start, end) / -zero;
       if (scales[block] === 0) continue;
 
       const inverse = 1 / scales[block];
-      for (let from = start, to = block * BLOCK_SIZE; from < end; from++, to++) {
+      for (let from = start, to = block * blockSize; from < end; from++, to++) {
         const code = (values[from] * inverse + zero + 0.5) | 0;
         codes[to] = code - (code >> bits); // The opposite extreme would be one past the last code.
       }

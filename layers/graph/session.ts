@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { Tensor } from "onnxruntime-node";
 import { GRAPH_FILE } from "./builder.ts";
 
 // ONNX Runtime reports to its makers unless this is set before it loads, hence the late import.
@@ -8,12 +9,17 @@ process.env.ORT_GQA_DISABLE_FLASH_ATTENTION = "1";
 const ort = await import("onnxruntime-node");
 
 export interface Feed {
-  data: Int32Array | Float32Array | Uint8Array;
+  data: Int32Array | BigInt64Array | Float32Array | Uint8Array;
   shape: number[];
 }
 
+export type Feeds = Record<string, Feed>;
+
 /** Runs a compiled graph. It reads the feeds in place, and blocks the thread until it is done. */
-export type Session = (feeds: Record<string, Feed>) => Promise<Record<string, Float32Array>>;
+export type Run = (feeds: Feeds) => Promise<Record<string, Float32Array>>;
+
+/** Takes the feeds that are the same in every run, which are then wrapped only once. */
+export type Session = (constantFeeds: Feeds) => Run;
 
 export async function openSession(folder: string, threads: number | undefined): Promise<Session> {
   const session = await ort.InferenceSession.create(join(folder, GRAPH_FILE), {
@@ -26,14 +32,20 @@ export async function openSession(folder: string, threads: number | undefined): 
     logSeverityLevel: 4,
   });
 
-  return async (feeds) => {
-    const inputs = Object.entries(feeds).map(([name, feed]) => [name, tensorOf(feed)]);
-    const outputs = Object.entries(await session.run(Object.fromEntries(inputs)));
-    return Object.fromEntries(outputs.map(([name, { data }]) => [name, data as Float32Array]));
+  return (constantFeeds) => {
+    const inputs: Record<string, Tensor> = {};
+    const assign = (feeds: Feeds) => {
+      for (const name in feeds) inputs[name] = tensorOf(feeds[name]);
+    };
+    assign(constantFeeds);
+    return async (feeds) => {
+      assign(feeds);
+      const outputs = Object.entries(await session.run(inputs));
+      return Object.fromEntries(outputs.map(([name, { data }]) => [name, data as Float32Array]));
+    };
   };
 }
 
-function tensorOf({ data, shape }: Feed) {
-  if (data instanceof Uint8Array) return new ort.Tensor("bool", data, shape);
-  return data instanceof Int32Array ? new ort.Tensor("int32", data, shape) : new ort.Tensor("float32", data, shape);
+function tensorOf({ data, shape }: Feed): Tensor {
+  return data instanceof Uint8Array ? new ort.Tensor("bool", data, shape) : new ort.Tensor(data, shape);
 }

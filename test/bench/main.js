@@ -21,7 +21,7 @@ const home = here("../../.cache/bench");
 const { values: flags } = parseArgs({
   options: {
     json: { type: "boolean" },
-    rounds: { type: "string", default: "5" },
+    rounds: { type: "string", default: "7" },
     threads: { type: "string", default: String(Math.min(4, availableParallelism())) },
     case: { type: "string", multiple: true, default: Object.keys(CASES) },
   },

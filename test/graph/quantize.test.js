@@ -13,7 +13,7 @@ test.each([8, 4])("at %i bits, each value comes back to within a step, and most 
     fc.property(matrix, (values) => {
       const columns = values.length / 2;
       const padded = 32 * Math.ceil(columns / 32);
-      const [codes, scales] = quantize(Float32Array.from(values), columns, bits);
+      const [codes, scales] = quantize(Float32Array.from(values), columns, { bits, blockSize: 32 });
       return values.every((exact, index) => {
         const at = Math.floor(index / columns) * padded + (index % columns);
         const code = bits === 8 ? codes[at] : (codes[at >> 1] >> (4 * (at % 2))) & 15;

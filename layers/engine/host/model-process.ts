@@ -12,6 +12,9 @@ const CHILD = createRequire(import.meta.url).resolve("#model-process");
 /** Has glibc put the weights on huge pages, which saves a twentieth of each decoding step. Others ignore it. */
 const CHILD_DEFAULTS = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1" };
 
+/** The process collects its garbage between steps, and on one thread: the cores are all in use. */
+const NODE_FLAGS = ["--expose-gc", "--single-threaded-gc"];
+
 interface Pending {
   resolve(): void;
   reject(error: unknown): void;
@@ -34,7 +37,7 @@ export class ModelProcess {
     this.#hooks = hooks;
     this.#child = fork(CHILD, {
       env: { ...CHILD_DEFAULTS, ...process.env },
-      execArgv: [],
+      execArgv: NODE_FLAGS,
       serialization: "advanced",
       stdio: ["ignore", "ignore", "inherit", "ipc"],
     });

@@ -47,7 +47,8 @@ export class TextEngine {
     };
   }
 
-  async step(): Promise<void> {
+  /** Returns how many tokens it computed. */
+  async step(): Promise<number> {
     // Not sooner: a running step is writing to their blocks.
     for (const choice of this.#cancelled) this.scheduler.remove(choice);
     this.#cancelled.clear();
@@ -67,5 +68,6 @@ export class TextEngine {
       for (const row of logits[index]) chunk.sequence.accept(row);
       if (chunk.sequence.finished) this.scheduler.remove(chunk.sequence);
     }
+    return chunks.reduce((sum, { count }) => sum + count, 0);
   }
 }
