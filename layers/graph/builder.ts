@@ -42,8 +42,10 @@ export class GraphBuilder {
     return port.name;
   }
 
+  /** Renames a value that no node reads. An `Identity` would copy it. */
   output(port: Port, value: Value): void {
-    this.append({ operator: "Identity", inputs: [value], outputs: [port.name], attributes: {} });
+    for (const node of this.#graph.nodes)
+      node.outputs = node.outputs.map((name) => (name === value ? port.name : name));
     this.#graph.outputs.push(port);
   }
 

@@ -1,6 +1,8 @@
 // A contestant takes a trial and gives the seconds that its timed part took.
 
 import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { request } from "node:http";
 import { createInterface } from "node:readline";
 import { range } from "../support/random.js";
 
@@ -11,13 +13,12 @@ const NO_SPECIAL_TOKENS = Object.fromEntries(range(17).map((token) => [token, -1
 export async function complete({ url }, model, prompt, newTokens) {
   const options = { temperature: 0, ignore_eos: true, logit_bias: NO_SPECIAL_TOKENS };
   const streaming = { stream: true, stream_options: { include_usage: true } };
-  const response = await fetch(`${url}/v1/completions`, {
-    method: "POST",
-    body: JSON.stringify({ model, prompt, max_tokens: newTokens, ...options, ...streaming }),
-  });
+  // The client shares the model's cores, and `fetch` would take more of them.
+  const body = JSON.stringify({ model, prompt, max_tokens: newTokens, ...options, ...streaming });
+  const [response] = await once(request(`${url}/v1/completions`, { method: "POST" }).end(body), "response");
   let firstAt;
   let text = "";
-  for await (const piece of response.body.pipeThrough(new TextDecoderStream())) {
+  for await (const piece of response.setEncoding("utf8")) {
     if (piece.includes("data:")) firstAt ??= performance.now();
     text += piece;
   }

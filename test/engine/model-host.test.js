@@ -1,5 +1,6 @@
 import { readdirSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { ModelHost } from "../../layers/engine/host/model-host.ts";
@@ -98,6 +99,17 @@ test("a killed process fails only its own requests, and the next request reloads
   expect((await spared.next()).value.type).toBe("delta");
   expect((await host.ask("b")).text).toBe(greedyText);
   expect([host.pidsOf("a").length, host.pidsOf("b").length]).toEqual([2, 1]);
+});
+
+test("a request that arrives as an idle process dies is answered by the next", async () => {
+  const host = startHost();
+  await host.ask("a");
+  const [pid] = host.pidsOf("a");
+  process.kill(pid, "SIGSTOP");
+  const answer = host.ask("a");
+  await setTimeout(100);
+  process.kill(pid, "SIGKILL");
+  expect(await answer).toEqual({ text: greedyText, phases: ["loading"] });
 });
 
 test("when memory is short the least recently used idle model goes, and a busy one never", async () => {

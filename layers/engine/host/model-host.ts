@@ -41,10 +41,7 @@ export class ModelHost implements Backend {
     this.#queued += choices;
     try {
       // Fetching and loading go on when a client gives up, so that its next try finds the model ready.
-      yield* eventStream<JobEvent>(
-        (emit, cancelled) => this.#withModel(name, emit, (process) => process.run(job, emit, cancelled)),
-        signal,
-      );
+      yield* eventStream<JobEvent>((emit, cancelled) => this.#serve(name, job, emit, cancelled), signal);
     } finally {
       this.#queued -= choices;
     }
@@ -65,6 +62,20 @@ export class ModelHost implements Backend {
 
   close(): Promise<void> {
     return this.#residency.close();
+  }
+
+  /** A process can die just before we hear of it. A job that it never accepted goes to its successor. */
+  async #serve(name: string, job: Job, emit: (event: JobEvent) => void, signal: AbortSignal): Promise<void> {
+    let heard = false;
+    const tell = (event: JobEvent) => {
+      heard = true;
+      emit(event);
+    };
+    const attempt = () => this.#withModel(name, tell, (process) => process.run(job, tell, signal));
+    await attempt().catch((error: unknown) => {
+      if (heard || PilotlightError.from(error).code !== "model_crashed") throw error;
+      return attempt();
+    });
   }
 
   async #withModel(name: string, emit: (status: Status) => void, work: (process: ModelProcess) => Promise<void>) {

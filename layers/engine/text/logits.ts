@@ -3,7 +3,8 @@
 export function argmax(values: Float32Array): number {
   let best = 0;
   let largest = values[0];
-  for (let index = 1; index < values.length; index++) {
+  const { length } = values;
+  for (let index = 1; index < length; index++) {
     if (values[index] > largest) {
       largest = values[index];
       best = index;
