@@ -10,7 +10,7 @@ import { Outbox } from "./outbox.ts";
 import type { Command } from "./protocol.ts";
 
 /** A step's outputs are large and cheap to free while young. Left to pile up, they bring on full collections. */
-const TOKENS_PER_COLLECTION = 24;
+const TOKENS_PER_COLLECTION = 8;
 
 class ModelService {
   readonly #outbox = new Outbox();
