@@ -6,6 +6,9 @@ export const LIMITS = {
   bodyDepth: 64,
   messages: 4096,
   partsPerMessage: 1024,
+  /** For each token of the model's context. Real text has about four. */
+  promptCharactersPerToken: 16,
+  promptCharactersAtLeast: 131_072,
   /** Prompts times `n`. */
   choices: 128,
   stopStrings: 64,

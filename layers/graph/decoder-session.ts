@@ -61,12 +61,17 @@ export class DecoderSession {
       for (const cache of this.#caches) {
         for (let head = 0; head < 2 * keyHeads; head++, offset += headSize) {
           const row = cacheRow(span.blocks, span.start + index, head, keyHeads);
-          cache.set(newRows.subarray(offset, offset + headSize), row * headSize);
+          copy(newRows, offset, cache, row * headSize, headSize);
         }
       }
     }
     return scoredRows.map((_, row) => logits.subarray(row * vocabularySize, (row + 1) * vocabularySize));
   }
+}
+
+/** For so few values, twice as fast as making a view to `set` from. */
+function copy(source: Float32Array, from: number, target: Float32Array, to: number, count: number): void {
+  for (let index = 0; index < count; index++) target[to + index] = source[from + index];
 }
 
 function list(values: number[]): Feed {

@@ -5,6 +5,7 @@ import { randomTokens, range } from "../support/random.js";
 import { readRecord } from "../support/records.js";
 import { scratchFolders } from "../support/scratch.js";
 import { writeTinyModel } from "../support/tiny-models.js";
+import { byteLevel } from "../support/tiny-tokenizers.js";
 
 const newFolder = scratchFolders();
 const { prompt, greedy, greedyText, penalized, chats } = readRecord("tiny-llama");
@@ -131,5 +132,14 @@ test.each([
 test("a huge prompt is refused after only its start is tokenized", () => {
   const encode = vi.spyOn(model.planner.tokenizer, "encode");
   expect(() => model.planner.plan(say("word ".repeat(1_500_000)))).toThrow(/more than \d+ tokens.*512/);
-  expect(encode.mock.calls.map(([text]) => text.length)).toEqual([256 * 1024]);
+  expect(encode.mock.calls.map(([text]) => text.length)).toEqual([131_072]);
+});
+
+test("a huge prompt of few tokens is refused by its characters, and not cut", async () => {
+  const file = byteLevel()["tokenizer.json"];
+  const long = "=".repeat(1000);
+  file.added_tokens.push({ ...file.added_tokens[0], id: 280, content: long });
+  const { planner } = await load({ "tokenizer.json": file });
+  expect(planner.plan(say(long.repeat(131)))[0].prompt).toHaveLength(131);
+  expect(() => planner.plan(say(long.repeat(132)))).toThrow(/132000 characters.*131072/);
 });

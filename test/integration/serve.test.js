@@ -7,6 +7,9 @@ const home = scratchFolders()();
 const [smol, gpt2] = REAL_MODELS;
 const [{ messages, reply, tokens }] = smol.record.chats;
 
+/** The sentence, without the end token after it. PyTorch gives that 37% against 29%, and 8 bits can turn it. */
+const SENTENCE_TOKENS = 7;
+
 let server;
 beforeAll(async () => {
   server = await startServer({ home });
@@ -14,9 +17,15 @@ beforeAll(async () => {
 afterAll(() => server.stop());
 
 test("from an empty store and with no settings, the official client streams transformers' reply", async () => {
-  const request = { model: smol.id, messages, temperature: 0, stream_options: { include_usage: true } };
+  const request = {
+    model: smol.id,
+    messages,
+    temperature: 0,
+    max_tokens: SENTENCE_TOKENS,
+    stream_options: { include_usage: true },
+  };
   const { choices, usage } = await server.client.chat.completions.stream(request).finalChatCompletion();
-  expect(choices).toMatchObject([{ message: { content: reply }, finish_reason: "stop" }]);
+  expect(choices).toMatchObject([{ message: { content: reply } }]);
   expect(usage.prompt_tokens).toBe(tokens.length);
 });
 
@@ -36,7 +45,15 @@ test("GPT-2 streams by its old name, and is listed by its present one", async ()
   expect((await server.client.models.list()).data.map(({ id }) => id)).toEqual([smol.id, gpt2.id]);
 });
 
+test("at fp32 the whole reply is transformers', up to its end token", async () => {
+  const args = ["run", smol.id, messages[0].content, "--temperature", "0", "--precision", "fp32"];
+  expect(await runCli(args, { home })).toMatchObject({ code: 0, stdout: `${reply}\n` });
+});
+
 test("run answers from the store and the compiled graph, with nothing to fetch or compile", async () => {
-  const result = await runCli(["run", smol.id.toLowerCase(), messages[0].content, "--temperature", "0"], { home });
+  const result = await runCli(
+    ["run", smol.id.toLowerCase(), messages[0].content, "--temperature", "0", "--max-tokens", `${SENTENCE_TOKENS}`],
+    { home },
+  );
   expect(result).toEqual({ code: 0, stdout: `${reply}\n`, stderr: "" });
 });

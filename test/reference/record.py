@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 from transformers.generation import logits_process
 
 HERE = Path(__file__).parent
@@ -95,7 +95,8 @@ def record_model(source, prompt_of, stride, revision=None):
     )
     assert not loading["missing_keys"], loading
     model.generation_config.eos_token_id = None
-    tokenizer = AutoTokenizer.from_pretrained(source, revision=revision)
+    # This class follows tokenizer.json. AutoTokenizer rebuilds SmolLM2's as GPT-2's, without its rule for digits.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(source, revision=revision)
 
     prompt = prompt_of(tokenizer)
     answer = greedy(model, prompt, 64)

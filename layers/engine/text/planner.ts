@@ -1,14 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { PilotlightError } from "../../core/errors.ts";
 import type { Prompt, Sampling, TextJob } from "../../core/job.ts";
+import { LIMITS } from "../../core/limits.ts";
 import type { ModelFiles } from "../../core/model-file.ts";
 import type { DecoderShape } from "../../graph/decoder.ts";
 import { ChatTemplate } from "./chat-template.ts";
 import { type GenerationConfig, readGenerationConfig } from "./generation-config.ts";
 import { Tokenizer } from "./tokenizer.ts";
-
-/** A text longer than this is tokenized by ever larger starts, and refused as soon as one is far too long. */
-const PROBE_CHARACTERS = 256 * 1024;
 
 /** One choice of a job, with nothing left to look up or to refuse. */
 export interface Plan {
@@ -97,11 +95,13 @@ export class Planner {
     const encode = (part: string) => this.tokenizer.encode(part, { framed: prompt.kind === "text" });
 
     // Tokenizing holds up every stream of this model, so its cost must follow the context, not the input.
-    for (let length = PROBE_CHARACTERS; length < text.length; length *= 2) {
-      const count = encode(text.slice(0, length)).length;
-      if (count > 2 * this.#contextTokens) throw this.#tooLong(`The prompt has more than ${count} tokens`, param);
-    }
-    return this.#orFirstToken(encode(text), param);
+    const limit = Math.max(LIMITS.promptCharactersAtLeast, LIMITS.promptCharactersPerToken * this.#contextTokens);
+    const tokens = encode(text.slice(0, limit));
+    if (text.length <= limit) return this.#orFirstToken(tokens, param);
+    if (tokens.length >= this.#contextTokens)
+      throw this.#tooLong(`The prompt has more than ${tokens.length} tokens`, param);
+    const message = `The prompt has ${text.length} characters, and this model takes ${limit}. Shorten it.`;
+    throw new PilotlightError("context_length_exceeded", message, { param });
   }
 
   /** An empty prompt asks for the start of a document. */
