@@ -44,6 +44,10 @@ export async function measureStart(options, model) {
 
 /** The slowest answer of /health, in milliseconds, from the arrival of eight streams to their end. */
 export async function measureHealth(server, model) {
+  const ask = async () => (await fetch(`${server.url}/health`)).json();
+  // The first `fetch` loads Node's client, which is no part of the server's time.
+  await ask();
+
   let streaming = true;
   const streams = pilotlight(
     server,
@@ -54,7 +58,7 @@ export async function measureHealth(server, model) {
   let slowest = 0;
   while (streaming) {
     const start = performance.now();
-    await (await fetch(`${server.url}/health`)).json();
+    await ask();
     slowest = Math.max(slowest, performance.now() - start);
     await setTimeout(20);
   }
