@@ -5,7 +5,7 @@ import { describeStatus, type Status } from "../../layers/core/job.ts";
 export class ProgressDisplay {
   readonly #bar = new SingleBar({
     format: "{bar} {label}",
-    barsize: 24,
+    barsize: 14,
     barCompleteChar: "█",
     barIncompleteChar: "░",
     linewrap: true,
