@@ -15,7 +15,7 @@ import { elementCount } from "./weight.ts";
 export const BUILDER_VERSION = 1;
 
 export const GRAPH_FILE = "graph.onnx";
-export const WEIGHTS_FILE = "weights.bin";
+const WEIGHTS_FILE = "weights.bin";
 
 /** Starting each tensor on a page lets the runtime map it, and unmap it once it is repacked. */
 const PAGE_BYTES = 4096;

@@ -10,7 +10,7 @@ export type Command =
   | { type: "run"; id: number; job: Job }
   | { type: "cancel"; id: number };
 
-/** From a model's process to the host. A message is a list of these, so that a step costs one write. */
+/** From a model's process to the host. A message is a list of these, gathered by the outbox. */
 export type Report =
   | Status
   | { type: "reserve"; footprint: Footprint }
