@@ -1,79 +1,61 @@
 import { type AttentionPort, type AttentionShape, BLOCK_TOKENS } from "./paged-attention.ts";
-import type { Feed } from "./session.ts";
+import type { Tensor } from "./session.ts";
 
-/** Tokens that follow `start` others of their sequence, whose keys and values are in `blocks`. */
-export interface Span {
-  tokens: number[];
-  start: number;
-  blocks: number[];
+/** A sequence's newest token, and the places in the cache of its blocks up to that token's. */
+export interface Newest {
+  position: number;
+  places: number[];
 }
 
-const NO_SPAN: Span = { tokens: [], start: 0, blocks: [] };
+type AttentionFeeds = Record<AttentionPort, Tensor>;
 
-/** The row of a layer's cache for the token at `position`. The values' heads are numbered after the keys'. */
-export function cacheRow(blocks: number[], position: number, head: number, keyHeads: number): number {
-  const block = blocks[Math.floor(position / BLOCK_TOKENS)];
-  return (block * 2 * keyHeads + head) * BLOCK_TOKENS + (position % BLOCK_TOKENS);
-}
-
-/** A pass is either one span, or any number of spans of one token each. The unused path gets empty feeds. */
-export function attentionFeeds(spans: Span[], shape: AttentionShape): Record<AttentionPort, Feed> {
-  const [first] = spans;
-  const paged = first.tokens.length === 1;
+/** For the sequence at the front of the cache, which this pass brings to `length` tokens. */
+export function fusedFeeds(length: number): Partial<AttentionFeeds> {
   return {
-    paged: { data: Uint8Array.of(Number(paged)), shape: [] },
-    ...fusedFeeds(paged ? NO_SPAN : first, shape),
-    ...pageFeeds(paged ? spans : [], shape),
-  };
-}
-
-function fusedFeeds({ tokens, start, blocks }: Span, { keyHeads }: AttentionShape) {
-  const length = start + tokens.length;
-  const pastRows = (firstHead: number) =>
-    table(Int32Array, [1, keyHeads, start], (_, head, position) =>
-      cacheRow(blocks, position, firstHead + head, keyHeads),
-    );
-  return {
-    pastKeys: pastRows(0),
-    pastValues: pastRows(keyHeads),
+    paged: { data: Uint8Array.of(0), shape: [] },
     lastPosition: table(Int32Array, [1], () => length - 1),
     length: table(Int32Array, [], () => length),
   };
 }
 
-function pageFeeds(spans: Span[], { heads, keyHeads }: AttentionShape) {
-  const pages: { owner: number; index: number }[] = [];
-  const pagesOf = spans.map(({ start }, owner) => {
-    const length = Math.max(1, Math.ceil(start / BLOCK_TOKENS));
-    return Array.from({ length }, (_, index) => pages.push({ owner, index }) - 1);
-  });
+/** For one token of each of many sequences, in a cache of `capacity` places. */
+export function pageFeeds(sequences: Newest[], shape: AttentionShape, capacity: number): Partial<AttentionFeeds> {
+  const { heads, keyHeads } = shape;
+  const pages: { owner: number; index: number; place: number }[] = [];
+  const pagesOf = sequences.map(({ places }, owner) =>
+    places.map((place, index) => pages.push({ owner, index, place }) - 1),
+  );
   const longest = Math.max(0, ...pagesOf.map(({ length }) => length));
   const group = heads / keyHeads;
-
-  const pageRows = (firstHead: number) =>
-    table(Int32Array, [pages.length, keyHeads], (page, head) => {
-      const { owner, index } = pages[page];
-      return cacheRow(spans[owner].blocks, index * BLOCK_TOKENS, firstHead + head, keyHeads) / BLOCK_TOKENS;
-    });
   const slots = longest * BLOCK_TOKENS;
+  const newRows = sequences.flatMap(({ position, places }) => {
+    const slot = places[places.length - 1] * BLOCK_TOKENS + (position % BLOCK_TOKENS);
+    return Array.from({ length: keyHeads }, (_, head) => [0, head, slot]).flat();
+  });
 
   return {
-    keyPages: pageRows(0),
-    valuePages: pageRows(keyHeads),
+    paged: { data: Uint8Array.of(1), shape: [] },
+    newRows: { data: BigInt64Array.from(newRows, BigInt), shape: [sequences.length, keyHeads, 3] },
+    tiles: table(Int32Array, [pages.length, keyHeads], (page, head) => head * capacity + pages[page].place),
     pageOwners: table(Int32Array, [pages.length], (page) => pages[page].owner),
     // A shorter sequence is padded with its own first page, which the mask hides.
-    scoresBySequence: table(Int32Array, [spans.length, keyHeads, group, longest], (owner, keyHead, member, index) => {
-      return (pagesOf[owner][index] ?? pagesOf[owner][0]) * heads + keyHead * group + member;
-    }),
+    scoresBySequence: table(
+      Int32Array,
+      [sequences.length, keyHeads, group, longest],
+      (owner, keyHead, member, index) => {
+        return (pagesOf[owner][index] ?? pagesOf[owner][0]) * heads + keyHead * group + member;
+      },
+    ),
     scoresByPage: table(Int32Array, [pages.length, keyHeads, group], (page, keyHead, member) => {
       const { owner, index } = pages[page];
       return (owner * heads + keyHead * group + member) * longest + index;
     }),
-    mask: table(Float32Array, [spans.length, 1, 1, slots], (owner, _head, _member, position) => {
-      return position < spans[owner].start ? 0 : -Infinity;
+    mask: table(Float32Array, [sequences.length, 1, 1, slots], (owner, _head, _member, position) => {
+      return position <= sequences[owner].position ? 0 : -Infinity;
     }),
-    slotsAndOne: { data: BigInt64Array.of(BigInt(slots), 1n), shape: [2] },
-    ownership: table(Float32Array, [spans.length, pages.length], (owner, page) => Number(pages[page].owner === owner)),
+    ownership: table(Float32Array, [sequences.length, pages.length], (owner, page) =>
+      Number(pages[page].owner === owner),
+    ),
   };
 }
 
@@ -82,7 +64,7 @@ function table(
   Type: Int32ArrayConstructor | Float32ArrayConstructor,
   shape: number[],
   valueAt: (i: number, j: number, k: number, l: number) => number,
-): Feed {
+): Tensor {
   const [first = 1, second = 1, third = 1, fourth = 1] = shape;
   const data = new Type(first * second * third * fourth);
   let index = 0;

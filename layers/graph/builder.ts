@@ -12,10 +12,18 @@ import {
 import { elementCount } from "./weight.ts";
 
 /** Part of the key of every cached graph. Raise it with any change to the graph that a checkpoint gives. */
-export const BUILDER_VERSION = 1;
+export const BUILDER_VERSION = 2;
 
 export const GRAPH_FILE = "graph.onnx";
 const WEIGHTS_FILE = "weights.bin";
+
+/** The first output of every graph. session.ts says why. */
+export const UNREADABLE_OUTPUT = "unreadable";
+
+/** The output that shares its memory with the input `name`. */
+export function updatedName(name: string): string {
+  return `${name}/updated`;
+}
 
 /** Starting each tensor on a page lets the runtime map it, and unmap it once it is repacked. */
 const PAGE_BYTES = 4096;
@@ -36,6 +44,10 @@ export class GraphBuilder {
   readonly #constants = new Set<Value>();
   #sizeBytes = 0;
   #nodeCount = 0;
+
+  constructor() {
+    this.output({ name: UNREADABLE_OUTPUT, type: "float32", sequence: true }, this.op("SequenceEmpty", []));
+  }
 
   input(port: Port): Value {
     this.#graph.inputs.push(port);
@@ -71,15 +83,15 @@ export class GraphBuilder {
   }
 
   /** Runs only one of two computations. Both may use any value made so far. */
-  choose(condition: Value, whenTrue: () => Value, whenFalse: () => Value): Value {
-    return this.op("If", [condition], { then_branch: this.#branch(whenTrue), else_branch: this.#branch(whenFalse) });
+  choose(condition: Value, whenTrue: () => Value[], whenFalse: () => Value[]): Value[] {
+    const branches = { then_branch: this.#branch(whenTrue), else_branch: this.#branch(whenFalse) };
+    return this.opWithOutputs(branches.then_branch.outputs.length, "If", [condition], branches);
   }
 
-  #branch(build: () => Value): Graph {
+  #branch(build: () => Value[]): Graph {
     const start = this.#graph.nodes.length;
-    const name = build();
-    const nodes = this.#graph.nodes.splice(start);
-    return { nodes, initializers: [], inputs: [], outputs: [{ name, type: "float32" }] };
+    const outputs = build().map((name): Port => ({ name, type: "float32" }));
+    return { nodes: this.#graph.nodes.splice(start), initializers: [], inputs: [], outputs };
   }
 
   reshape(value: Value, shape: number[]): Value {

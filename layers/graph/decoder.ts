@@ -42,7 +42,6 @@ export class Decoder extends Network {
     const graph = new GraphBuilder();
     const net = new Decoder(graph, shape, precision);
     graph.output({ name: "logits", type: "float32" }, logitsOf(net));
-    graph.output({ name: "newRows", type: "float32" }, net.#attention.newRows());
     return graph;
   }
 

@@ -23,7 +23,8 @@ const SCHEMA = `
   }
   message Entry { optional string key = 1; optional string value = 2; }
   message Port { optional string name = 1; optional Type type = 2; }
-  message Type { optional TensorType tensor = 1; }
+  message Type { optional TensorType tensor = 1; optional SequenceType sequence = 4; }
+  message SequenceType { optional Type element = 1; }
   message TensorType { optional int32 element = 1; optional Shape shape = 2; }
   message Shape { repeated Dimension dimensions = 1; }
   message Dimension { optional int64 size = 1; optional string symbol = 2; }
@@ -61,6 +62,8 @@ export interface Port {
   type: ElementType;
   /** A string names a dimension that changes from run to run. */
   shape?: (number | string)[];
+  /** A list of such tensors. */
+  sequence?: boolean;
 }
 
 export interface Initializer {
@@ -119,7 +122,8 @@ function tensorMessage({ name, type, shape, data }: Initializer): object {
   return { ...tensor, external, location: 1 };
 }
 
-function portMessage({ name, type, shape }: Port): object {
+function portMessage({ name, type, shape, sequence }: Port): object {
   const dimensions = shape?.map((size) => (typeof size === "string" ? { symbol: size } : { size }));
-  return { name, type: { tensor: { element: ELEMENT_TYPES[type].id, shape: dimensions && { dimensions } } } };
+  const element = { tensor: { element: ELEMENT_TYPES[type].id, shape: dimensions && { dimensions } } };
+  return { name, type: sequence ? { sequence: { element } } : element };
 }

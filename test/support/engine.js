@@ -39,7 +39,8 @@ export async function compile(files, precision, folder) {
       const rows = [];
       for (let start = 0; start < tokens.length; start += chunk) {
         const piece = tokens.slice(start, start + chunk);
-        rows.push(...(await decoder.run([{ tokens: piece, start, blocks, scored: piece.length }]))[0]);
+        const [fresh] = await decoder.run([{ tokens: piece, start, blocks, scored: piece.length }]);
+        rows.push(...fresh.map((row) => row.slice()));
       }
       return rows;
     },
