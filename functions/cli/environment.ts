@@ -5,12 +5,18 @@ import { parseEnv } from "node:util";
 import { PilotlightError } from "../../layers/core/errors.ts";
 import { type Flags, parseSettings, type Settings } from "../../layers/core/settings.ts";
 
+/** The clouds' clients read these from the process's environment themselves. */
+const CLOUD_VARIABLE = /^(AWS_|GOOGLE_|STORAGE_EMULATOR_HOST$)/;
+
 /** Flags, then the environment, then `.env` in the working folder, then the Hub's own token file. */
 export function loadSettings(flags: Flags): Settings {
   const { env } = process;
   const hubHome = env.HF_HOME || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "huggingface");
-  const tokenFile = { HF_TOKEN: textOf(env.HF_TOKEN_PATH || join(hubHome, "token")) };
-  return parseSettings(flags, [env, parseEnv(textOf(".env")) as NodeJS.Dict<string>, tokenFile]);
+  const tokenFile = { HF_TOKEN: optionalTextOf(env.HF_TOKEN_PATH || join(hubHome, "token")) };
+  const dotEnv = parseEnv(optionalTextOf(".env")) as NodeJS.Dict<string>;
+  const settings = parseSettings(flags, [env, dotEnv, tokenFile]);
+  for (const [name, value] of Object.entries(dotEnv)) if (CLOUD_VARIABLE.test(name) && value) env[name] ||= value;
+  return settings;
 }
 
 /** A shell does this for a flag, and nothing does it for `.env`. */
@@ -18,9 +24,12 @@ export function expandHome(path: string): string {
   return path.replace(/^~(?=$|[\\/])/, homedir);
 }
 
-function textOf(path: string): string {
-  // Python's virtual environments are often folders named .env.
-  if (!existsSync(path) || !statSync(path).isFile()) return "";
+/** Python's virtual environments are often folders named .env. */
+function optionalTextOf(path: string): string {
+  return existsSync(path) && statSync(path).isFile() ? textOf(path) : "";
+}
+
+export function textOf(path: string): string {
   const text = new TextDecoder().decode(readFileSync(path));
   if (text.includes("\0")) throw new PilotlightError("invalid_request", `${path} is not UTF-8 text. Save it as UTF-8.`);
   return text;

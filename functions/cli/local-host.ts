@@ -1,14 +1,14 @@
 import { totalmem } from "node:os";
-import { join, resolve } from "node:path";
-import envPaths from "env-paths";
 import { type Logger, pino } from "pino";
 import type { Status } from "../../layers/core/job.ts";
 import type { Settings } from "../../layers/core/settings.ts";
 import { ModelHost } from "../../layers/engine/host/model-host.ts";
 import { Catalog } from "../../layers/store/catalog.ts";
-import { FolderStore } from "../../layers/store/folder-store.ts";
-import { Hub } from "../../layers/store/hub.ts";
+import type { Puller } from "../../layers/store/pull.ts";
+import { PullThrough } from "../../layers/store/pull-through.ts";
+import { StoredModels } from "../../layers/store/stored-models.ts";
 import { expandHome } from "./environment.ts";
+import { cacheFolderOf, openCache, openPuller } from "./local-store.ts";
 
 /** The rest is for the system and the user's other programs. */
 const MEMORY_SHARE = 0.8;
@@ -19,23 +19,23 @@ export function createLog(level: Settings["logLevel"]): Logger {
 }
 
 /** Joins the store and the engine. `models` are the operator's own, and the first is the default. */
-export function createLocalHost(
+export async function createLocalHost(
   settings: Settings,
   models: string[],
   log: Logger,
   onStatus: (status: Status) => void,
-): ModelHost {
-  const folders = envPaths("pilotlight", { suffix: "" });
-  const store = new FolderStore(resolve(expandHome(settings.store ?? join(folders.data, "store"))));
-  const catalog = new Catalog(store, new Hub({ url: settings.hubUrl, token: settings.hubToken }));
+): Promise<{ host: ModelHost; repositories: PullThrough; puller: Puller }> {
+  const puller = await openPuller(settings, (message) => log.warn(message));
+  const repositories = new PullThrough(puller, settings);
+  const catalog = new Catalog(new StoredModels(puller.context, repositories, await openCache(settings)));
   for (const [name, model] of settings.aliases) catalog.alias(name, expandHome(model));
   for (const model of models) catalog.admit(model);
 
   const machineBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  return new ModelHost({
+  const host = new ModelHost({
     source: catalog,
     defaultModel: models[0],
-    cacheFolder: resolve(expandHome(settings.cache ?? folders.cache)),
+    cacheFolder: cacheFolderOf(settings),
     precision: settings.precision,
     threads: settings.threads,
     kvCacheTokens: settings.kvCacheTokens,
@@ -45,4 +45,5 @@ export function createLocalHost(
     log,
     onStatus,
   });
+  return { host, repositories, puller };
 }

@@ -1,9 +1,8 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { PilotlightError } from "../../layers/core/errors.ts";
-import { run } from "./run.ts";
-import { serve } from "./serve.ts";
 
+// Each command loads its own code when it is chosen, so that the others do not slow its start.
 const program = new Command("pilotlight").description(
   "Name a Hugging Face model, get an OpenAI-compatible streaming API.",
 );
@@ -22,7 +21,8 @@ modelCommand("serve")
   .option("--port <port>", "port to listen on (default: 8000)")
   .option("--model <model...>", "load a model at start; the first is the default")
   .option("--no-auth", "allow listening beyond loopback without an API key")
-  .action(serve);
+  .option("--mirror-list <file>", "mirror the models that a file names, in the background")
+  .action(async (flags) => (await import("./serve.ts")).serve(flags));
 
 modelCommand("run")
   .description("stream one answer to standard output, or chat")
@@ -32,7 +32,59 @@ modelCommand("run")
   .option("--max-tokens <count>", "the longest answer")
   .option("--temperature <number>", "0 always takes the likeliest token")
   .option("--seed <number>", "makes sampling repeatable")
-  .action(run);
+  .action(async (model, words, flags) => (await import("./run.ts")).run(model, words, flags));
+
+function copyCommand(name: string): Command {
+  return program
+    .command(name)
+    .option("--all-files", "take every file, not just one format of the weights and what belongs to it")
+    .option("--force", "fetch files even if the store holds them");
+}
+
+copyCommand("pull")
+  .description("copy models into the store, or bring them up to date")
+  .argument("<model...>", "org/name, org/name@revision, or a page on the Hub")
+  .action(async (models, flags) => (await import("./mirror.ts")).pullCommand(models, flags));
+
+copyCommand("mirror")
+  .description("copy the models that a search of the Hub yields, or that a file names")
+  .option("--author <name>", "a user or an organization")
+  .option("--search <text>", "part of the name")
+  .option("--task <task>", "such as text-generation")
+  .option("--sort <order>", "downloads, likes, trendingScore, createdAt or lastModified")
+  .option("--list <file>", "one name or Hub address on each line")
+  .option("--limit <count>", "the most models")
+  .option("--max-model-size <size>", "skip larger models, such as 20GB")
+  .option("--max-total-size <size>", "skip models that would bring the total above this")
+  .option("--dry-run", "report what would be copied")
+  .option("--json", "report as JSON")
+  .action(async (flags) => (await import("./mirror.ts")).mirrorCommand(flags));
+
+program
+  .command("models")
+  .description("list the store")
+  .option("--json", "list as JSON")
+  .action(async (flags) => (await import("./upkeep.ts")).modelsCommand(flags));
+
+program
+  .command("verify")
+  .description("rehash the store")
+  .argument("[model...]", "only these")
+  .option("--json", "report as JSON")
+  .action(async (models, flags) => (await import("./upkeep.ts")).verifyCommand(models, flags));
+
+program
+  .command("remove")
+  .description("drop models from the store")
+  .argument("<model...>", "org/name for all its revisions, or org/name@revision")
+  .action(async (models) => (await import("./upkeep.ts")).removeCommand(models));
+
+program
+  .command("prune")
+  .description("drop the files that no model uses")
+  .option("--dry-run", "report what would be dropped")
+  .option("--json", "report as JSON")
+  .action(async (flags) => (await import("./upkeep.ts")).pruneCommand(flags));
 
 // A reader such as `head` may stop listening before the answer ends.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));

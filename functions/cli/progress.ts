@@ -1,6 +1,8 @@
 import { SingleBar } from "cli-progress";
 import { describeStatus, type Status } from "../../layers/core/job.ts";
 
+const MAX_TASKS = 100;
+
 /** Shows downloads and compiles on standard error: a bar on a terminal, and a line for each tenth elsewhere. */
 export class ProgressDisplay {
   readonly #bar = new SingleBar({
@@ -10,7 +12,7 @@ export class ProgressDisplay {
     barIncompleteChar: "░",
     linewrap: true,
   });
-  /** The last tenth shown of each task that is under way. */
+  /** The last tenth shown of each task. */
   readonly #tenths = new Map<string, number>();
 
   readonly show = (status: Status): void => {
@@ -26,7 +28,14 @@ export class ProgressDisplay {
     const task = `${status.phase} ${status.model}`;
     const tenth = Math.floor((10 * doneBytes) / totalBytes);
     if (this.#tenths.get(task) !== tenth) console.error(label);
+    // Several requests can report the same task, so it is remembered for a while after its end.
+    if (this.#tenths.size > MAX_TASKS) this.#tenths.clear();
     this.#tenths.set(task, tenth);
+  };
+
+  readonly say = (message: string): void => {
+    this.stop();
+    console.error(message);
   };
 
   stop(): void {

@@ -27,7 +27,7 @@ export async function run(model: string, words: string[], flags: RunFlags): Prom
     echo: false,
   };
   const progress = new ProgressDisplay();
-  const host = createLocalHost(loadSettings(flags), [model], createLog("silent"), progress.show);
+  const { host } = await createLocalHost(loadSettings(flags), [model], createLog("silent"), progress.show);
   const conversation = new Conversation(host, job, flags.system);
 
   try {

@@ -3,11 +3,16 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import { type AddressInfo, BlockList } from "node:net";
 import { getRequestListener } from "@hono/node-server";
+import type { Logger } from "pino";
 import { createApp } from "../../layers/api/app.ts";
 import { PilotlightError, quote } from "../../layers/core/errors.ts";
-import type { Flags } from "../../layers/core/settings.ts";
+import type { Flags, Settings } from "../../layers/core/settings.ts";
+import { mirror } from "../../layers/store/mirror.ts";
+import type { Wanted } from "../../layers/store/model-list.ts";
+import type { Puller } from "../../layers/store/pull.ts";
 import { loadSettings } from "./environment.ts";
 import { createLocalHost, createLog } from "./local-host.ts";
+import { readModelList } from "./mirror.ts";
 import { ProgressDisplay } from "./progress.ts";
 
 /** Longer than clients and proxies keep a connection, so that they are the ones who close it. */
@@ -16,19 +21,23 @@ const KEEP_ALIVE_MS = 75_000;
 export async function serve({
   model: models = [],
   auth,
+  mirrorList,
   ...flags
-}: Flags & { model?: string[]; auth: boolean }): Promise<void> {
+}: Flags & { model?: string[]; auth: boolean; mirrorList?: string }): Promise<void> {
   const settings = loadSettings(flags);
   const address = await listenAddress(settings.host, { mayExpose: settings.apiKeys.length > 0 || !auth });
+  refuseSelfAsHub(settings);
+  const wanted = mirrorList === undefined ? undefined : readModelList(mirrorList, settings.hubUrl);
   const log = createLog(settings.logLevel);
   const progress = new ProgressDisplay();
-  const backend = createLocalHost(settings, models, log, progress.show);
-  const app = createApp({ backend, apiKeys: settings.apiKeys, log });
+  const { host: backend, repositories, puller } = await createLocalHost(settings, models, log, progress.show);
+  const app = createApp({ backend, repositories, apiKeys: settings.apiKeys, log });
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, getRequestListener(app.fetch));
 
   const interrupted = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
   try {
     console.log(`Pilotlight is listening on ${await listen(server, address, settings.port)}`);
+    if (wanted) void mirrorInBackground(puller, wanted, settings, log);
     const preload = async () => {
       for (const model of models) await backend.load(model);
     };
@@ -38,6 +47,25 @@ export async function serve({
     server.close();
     await backend.close();
   }
+}
+
+async function mirrorInBackground(puller: Puller, wanted: Wanted[], { maxModelBytes }: Settings, log: Logger) {
+  const counts = { copied: 0, unchanged: 0, skipped: 0, failed: 0 };
+  try {
+    for await (const outcome of mirror(puller, wanted, { maxModelBytes, onStatus() {} })) {
+      counts[outcome.result]++;
+      log[outcome.reason ? "warn" : "info"](outcome, "mirror");
+    }
+    log.info(counts, "mirror finished");
+  } catch (error) {
+    log.error({ ...counts, reason: PilotlightError.from(error).detail }, "mirror stopped");
+  }
+}
+
+/** Easily done: the variable is set in a shell for other programs, and the server is started from that shell. */
+function refuseSelfAsHub({ hubUrl, host, port }: Settings): void {
+  if (![host, "localhost", "127.0.0.1", "[::1]"].some((name) => hubUrl === `http://${name}:${port}/hub`)) return;
+  throw new PilotlightError("invalid_request", `HF_ENDPOINT is ${hubUrl}, which is this server. Unset it here.`);
 }
 
 async function listenAddress(host: string, { mayExpose }: { mayExpose: boolean }): Promise<string> {

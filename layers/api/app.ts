@@ -4,12 +4,14 @@ import type { Logger } from "pino";
 import { PilotlightError, quote } from "../core/errors.ts";
 import type { Backend } from "../core/job.ts";
 import { LIMITS } from "../core/limits.ts";
+import type { RepositorySource } from "../core/repository.ts";
 import { requireApiKey } from "./auth.ts";
 import { chat } from "./dialects/chat.ts";
 import { completions } from "./dialects/completions.ts";
 import type { Dialect } from "./dialects/dialect.ts";
 import { modelObject } from "./dialects/openai.ts";
 import { errorResponse } from "./error-reply.ts";
+import { HUB_PREFIX, hubRoutes } from "./hub-routes.ts";
 import { readJsonBody } from "./json-body.ts";
 import { PATIENCE, type Patience, respond } from "./respond.ts";
 
@@ -23,6 +25,8 @@ const CLIENT_GONE = 499;
 
 export interface AppOptions {
   backend: Backend;
+  /** What the Hub-compatible routes serve. */
+  repositories: RepositorySource;
   /** With none, anyone who can reach the app may use it. */
   apiKeys: string[];
   log: Logger;
@@ -30,7 +34,7 @@ export interface AppOptions {
 }
 
 /** The whole HTTP interface, as a function from a Request to a Response. */
-export function createApp({ backend, apiKeys, log, patience = PATIENCE }: AppOptions): Hono {
+export function createApp({ backend, repositories, apiKeys, log, patience = PATIENCE }: AppOptions): Hono {
   const app = new Hono({ strict: false });
 
   app.get("/health", (context) => context.json({ status: "ok" }));
@@ -57,8 +61,15 @@ export function createApp({ backend, apiKeys, log, patience = PATIENCE }: AppOpt
     throw new PilotlightError("model_not_found", message, { param: "model" });
   });
 
+  app.route(HUB_PREFIX, hubRoutes(repositories, log));
+
   app.notFound(({ req }) => {
-    const routes = [...Object.keys(DIALECTS).map((path) => `POST ${path}`), "GET /v1/models", "GET /health"];
+    const routes = [
+      ...Object.keys(DIALECTS).map((path) => `POST ${path}`),
+      "GET /v1/models",
+      "GET /health",
+      "GET /hub/...",
+    ];
     const message = `There is no route ${req.method} ${quote(req.path)}. The routes are ${routes.join(", ")}.`;
     return errorResponse(new PilotlightError("not_found", message), log);
   });

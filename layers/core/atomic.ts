@@ -4,24 +4,31 @@ import { dirname, join } from "node:path";
 
 const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
 
-/**
- * Makes a file or folder appear whole or not at all. `write` fills a path in `scratchFolder`,
- * which must be on the same disk, and returns where the result belongs.
- */
-export async function publish(scratchFolder: string, write: (draft: string) => Promise<string>): Promise<void> {
+/** Lends a fresh path in `scratchFolder`, and removes whatever is left there afterwards. */
+export async function withDraft<T>(scratchFolder: string, use: (draft: string) => Promise<T>): Promise<T> {
   await mkdir(scratchFolder, { recursive: true });
   await removeAbandoned(scratchFolder);
   const draft = join(scratchFolder, randomUUID());
   try {
+    return await use(draft);
+  } finally {
+    await rm(draft, { recursive: true, force: true });
+  }
+}
+
+/**
+ * Makes a file or folder appear whole or not at all. `write` fills a path in `scratchFolder`,
+ * which must be on the same disk, and returns where the result belongs.
+ */
+export function publish(scratchFolder: string, write: (draft: string) => Promise<string>): Promise<void> {
+  return withDraft(scratchFolder, async (draft) => {
     const target = await write(draft);
     await mkdir(dirname(target), { recursive: true });
     await rename(draft, target).catch(async (error: unknown) => {
       // A folder cannot be replaced, and one that is there is another process's equal work.
       if (!(await stat(target).catch(() => undefined))?.isDirectory()) throw error;
     });
-  } finally {
-    await rm(draft, { recursive: true, force: true });
-  }
+  });
 }
 
 /** A process that was killed leaves its draft behind. */

@@ -8,16 +8,20 @@ const STATUS = {
   model_too_large: 400,
   invalid_api_key: 401,
   model_gated: 403,
+  model_not_allowed: 403,
   model_not_found: 404,
   not_found: 404,
   request_too_large: 413,
   queue_full: 429,
   internal_error: 500,
+  store_damaged: 500,
   bad_download: 502,
   hub_unavailable: 503,
+  store_unavailable: 503,
   model_loading: 503,
   model_crashed: 503,
   out_of_memory: 503,
+  store_full: 507,
 } as const;
 
 export type ErrorCode = keyof typeof STATUS;
@@ -59,6 +63,7 @@ export class PilotlightError extends Error {
   get detail(): string {
     const messages = new Set([this.message]);
     for (let cause = this.cause; cause instanceof Error; cause = cause.cause) messages.add(cause.message);
+    messages.delete("");
     return [...messages].join(" Cause: ");
   }
 

@@ -63,7 +63,8 @@ export interface ScoredToken extends Token {
 export interface Status {
   type: "status";
   model: string;
-  phase: "mirroring" | "compiling" | "loading";
+  /** Mirroring is from the Hub to the store, and fetching from a bucket to this machine. */
+  phase: "mirroring" | "verifying" | "fetching" | "compiling" | "loading";
   progress?: { doneBytes: number; totalBytes: number };
 }
 

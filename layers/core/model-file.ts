@@ -32,12 +32,16 @@ export async function readOptionalJson<T>(files: ModelFiles, name: string, schem
 export const SINGLE_WEIGHTS_FILE = "model.safetensors";
 export const WEIGHTS_INDEX_FILE = "model.safetensors.index.json";
 
+export const WeightsIndex = z.object({ weight_map: z.record(z.string(), z.string()) });
+
+export function shardNames({ weight_map }: z.infer<typeof WeightsIndex>): string[] {
+  return [...new Set(Object.values(weight_map))];
+}
+
 /** The files that hold a model's weights: the shards of its index, if it has one. */
 export async function weightFileNames(files: ModelFiles): Promise<string[]> {
   if (files.has(SINGLE_WEIGHTS_FILE) || !files.has(WEIGHTS_INDEX_FILE)) return [SINGLE_WEIGHTS_FILE];
-  const Index = z.object({ weight_map: z.record(z.string(), z.string()) });
-  const { weight_map } = await readJson(files, WEIGHTS_INDEX_FILE, Index);
-  return [...new Set(Object.values(weight_map))];
+  return shardNames(await readJson(files, WEIGHTS_INDEX_FILE, WeightsIndex));
 }
 
 export function parseJson<T>(name: string, text: string, schema: z.ZodType<T>): T {

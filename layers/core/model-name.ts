@@ -15,6 +15,15 @@ export function isHubRepository(repository: string): boolean {
   return parts.length <= 2 && parts.every((part) => NAME_PART.test(part) && !part.includes(".."));
 }
 
+export function describeName({ repository, revision }: HubName): string {
+  return revision === "main" ? repository : `${repository}@${revision}`;
+}
+
+/** Equal for two spellings of one name. Case matters in a revision, and not in a repository. */
+export function nameKey({ repository, revision }: HubName): string {
+  return `${repository.toLowerCase()}@${revision}`;
+}
+
 /** A name that passes is safe as part of a path or a URL. */
 export function parseHubName(name: string): HubName {
   const [repository, revision = "main", ...rest] = name.trim().split("@", 3);

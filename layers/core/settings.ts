@@ -1,19 +1,42 @@
 import { z } from "zod";
+import { ByteSize } from "./byte-size.ts";
 import { PilotlightError, quote } from "./errors.ts";
 
-const wholeNumber = (least: number, most: number) => {
+export const wholeNumber = (least: number, most: number) => {
   const error = `use a whole number from ${least} to ${most}`;
   return z.coerce.number(error).int(error).min(least, error).max(most, error);
 };
 
 const commaSeparated = z.string().transform((text) => text.split(",").flatMap((item) => item.trim() || []));
-const folder = z.string().refine((path) => !/^\w+:\/\//.test(path), "use a folder; buckets are not supported yet");
+const folder = z.string().refine((path) => !/^\w+:\/\//.test(path), "use a folder");
+const bucket = z.string().regex(/^(s3|gs):\/\/[\w.-]+(\/.*)?$/);
+const serviceAccount = z.string().transform((text, context) => {
+  try {
+    return z.looseObject({ type: z.string().optional() }).parse(JSON.parse(text));
+  } catch {
+    context.addIssue("give the JSON of a service account's key");
+    return z.NEVER;
+  }
+});
 
 const Settings = z.object({
   host: z.string().default("127.0.0.1"),
   port: wholeNumber(0, 65_535).default(8000),
   apiKeys: commaSeparated.pipe(z.array(z.string()).min(1, "give at least one key")).default([]),
-  store: folder.optional(),
+  store: z
+    .string()
+    .refine(
+      (place) => [folder, bucket].some((kind) => kind.safeParse(place).success),
+      "use a folder, s3://bucket/prefix or gs://bucket/prefix",
+    )
+    .optional(),
+  googleCredentials: serviceAccount.optional(),
+  allowedModels: commaSeparated
+    .pipe(
+      z.array(z.string().regex(/^[\w.*-]+(\/[\w.*-]+)?$/, "use names such as org/name or org/*, with commas between")),
+    )
+    .optional(),
+  maxModelBytes: ByteSize.optional(),
   cache: folder.optional(),
   aliases: commaSeparated
     .pipe(z.array(z.string().regex(/^[^=]+=./, "use name=model, with commas between pairs")))
@@ -26,6 +49,11 @@ const Settings = z.object({
   hubToken: z
     .string()
     .regex(/^[!-~]+$/, "a token has no spaces or accents")
+    .optional(),
+  hubStallSeconds: z.coerce
+    .number("use a number of seconds")
+    .positive("use a number of seconds")
+    .max(86_400)
     .optional(),
   device: z.enum(["auto", "cpu"], "use auto or cpu; webgpu and cuda are not supported yet").default("auto"),
   precision: z.enum(["fp32", "q8", "q4"], "use fp32, q8 or q4; fp16 needs a GPU").default("q8"),
@@ -47,11 +75,15 @@ const VARIABLES: Record<keyof Settings, string[]> = {
   host: ["PILOTLIGHT_HOST"],
   port: ["PILOTLIGHT_PORT"],
   apiKeys: ["PILOTLIGHT_API_KEY"],
-  store: ["PILOTLIGHT_STORE"],
+  store: ["PILOTLIGHT_STORE", "S3_BUCKET_NAME", "GCS_BUCKET_NAME"],
+  googleCredentials: ["GOOGLE_APPLICATION_CREDENTIALS_JSON"],
+  allowedModels: ["PILOTLIGHT_ALLOWED_MODELS"],
+  maxModelBytes: ["PILOTLIGHT_MAX_MODEL_SIZE"],
   cache: ["PILOTLIGHT_CACHE"],
   aliases: ["PILOTLIGHT_ALIASES"],
   hubUrl: ["HF_ENDPOINT"],
   hubToken: ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_HUB_TOKEN", "HF_API_TOKEN"],
+  hubStallSeconds: ["HF_HUB_DOWNLOAD_TIMEOUT"],
   device: ["PILOTLIGHT_DEVICE"],
   precision: ["PILOTLIGHT_PRECISION"],
   threads: ["PILOTLIGHT_THREADS"],
@@ -62,10 +94,17 @@ const VARIABLES: Record<keyof Settings, string[]> = {
   logLevel: ["PILOTLIGHT_LOG_LEVEL"],
 };
 
-const SECRETS = new Set(["apiKeys", "hubToken"]);
+const SECRETS = new Set(["apiKeys", "hubToken", "googleCredentials"]);
+
+/** These hold a bare name, or a URL. */
+const SCHEMES: Record<string, string> = { S3_BUCKET_NAME: "s3://", GCS_BUCKET_NAME: "gs://" };
 
 export type Flags = Partial<Record<keyof Settings, string>>;
 export type Environment = Record<string, string | undefined>;
+
+function withScheme(origin: string, value = ""): string {
+  return value.includes("://") ? value : (SCHEMES[origin] ?? "") + value;
+}
 
 /** A flag beats every environment, and an earlier environment beats a later one. A blank value is no value. */
 export function parseSettings(flags: Flags, environments: Environment[]): Settings {
@@ -77,7 +116,9 @@ export function parseSettings(flags: Flags, environments: Environment[]): Settin
     return candidates.find(({ value }) => value) ?? [];
   });
 
-  const result = Settings.safeParse(Object.fromEntries(given.map(({ key, value }) => [key, value])));
+  const result = Settings.safeParse(
+    Object.fromEntries(given.map(({ key, origin, value }) => [key, withScheme(origin, value)])),
+  );
   if (result.success) return result.data;
   const [{ path, message }] = result.error.issues;
   const [{ key, origin, value = "" }] = given.filter(({ key }) => key === path[0]);

@@ -1,32 +1,20 @@
 import { basename, resolve } from "node:path";
-import type { ModelListing, Status } from "../core/job.ts";
+import type { ModelListing } from "../core/job.ts";
 import { type HubName, parseHubName } from "../core/model-name.ts";
 import type { LocalModel, ModelSource, OpenOptions } from "../core/model-source.ts";
-import type { FolderStore } from "./folder-store.ts";
-import type { Hub } from "./hub.ts";
-import type { Manifest } from "./manifest.ts";
 import { isFolderName, openFolder } from "./model-folder.ts";
-import { pull } from "./pull.ts";
+import type { StoredModels } from "./stored-models.ts";
 
 type Alias = { name: string } & ({ folder: string } | { hubName: HubName });
 
-interface Pull {
-  manifest: Promise<Manifest>;
-  watchers: Set<(status: Status) => void>;
-}
-
-/** Finds a model by any of its names: among the operator's aliases, then in the store, then on the Hub. */
+/** Finds a model by any of its names: among the operator's aliases, and then by its name on the Hub. */
 export class Catalog implements ModelSource {
-  readonly #store: FolderStore;
-  readonly #hub: Hub;
+  readonly #stored: StoredModels;
   readonly #aliases = new Map<string, Alias>();
-  /** By id and commit, so that however many ask, and by whatever names, a model is fetched once. */
-  readonly #pulls = new Map<string, Pull>();
   readonly #startedAt = new Date();
 
-  constructor(store: FolderStore, hub: Hub) {
-    this.#store = store;
-    this.#hub = hub;
+  constructor(stored: StoredModels) {
+    this.#stored = stored;
   }
 
   /** For the operator's names only, since `model` may be a folder. */
@@ -51,40 +39,11 @@ export class Catalog implements ModelSource {
       await options.vet(model.files, [...model.files.keys()]);
       return model;
     }
-    const hubName = alias?.hubName ?? parseHubName(name);
-    const { id, commit, files } = (await this.#stored(hubName)) ?? (await this.#fetch(hubName, options));
-    return { id, revision: commit, files: this.#store.locate(files) };
+    return this.#stored.open(alias?.hubName ?? parseHubName(name), options);
   }
 
   async list(): Promise<ModelListing[]> {
     const aliases = [...new Set(this.#aliases.values())].map(({ name }) => ({ id: name, createdAt: this.#startedAt }));
-    const stored = await this.#store.list();
-    return [...aliases, ...stored.map(({ name, manifest }) => ({ id: name, createdAt: new Date(manifest.storedAt) }))];
-  }
-
-  async #stored(name: HubName): Promise<Manifest | undefined> {
-    const manifest = await this.#store.find(name);
-    const held = await Promise.all(manifest?.files.map((file) => this.#store.holds(file)) ?? []);
-    return held.every(Boolean) ? manifest : undefined;
-  }
-
-  async #fetch(name: HubName, { vet, onStatus }: OpenOptions): Promise<Manifest> {
-    // A name stays at the commit that it first meant, also when a lost file has to be fetched again.
-    const snapshot = await this.#hub.snapshot({ ...name, revision: (await this.#store.pinOf(name)) ?? name.revision });
-    const key = `${snapshot.id}@${snapshot.commit}`;
-    let shared = this.#pulls.get(key);
-    if (!shared) {
-      const watchers: Pull["watchers"] = new Set();
-      const tell = (status: Status) => {
-        for (const watcher of watchers) watcher(status);
-      };
-      const manifest = pull(this.#hub, this.#store, snapshot, { vet, onStatus: tell });
-      shared = { watchers, manifest: manifest.finally(() => this.#pulls.delete(key)) };
-      this.#pulls.set(key, shared);
-    }
-    shared.watchers.add(onStatus);
-    const manifest = await shared.manifest;
-    await this.#store.putManifest(manifest, name);
-    return manifest;
+    return [...aliases, ...(await this.#stored.list())];
   }
 }

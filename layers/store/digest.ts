@@ -1,4 +1,4 @@
-import { createHash, type Hash } from "node:crypto";
+import { createHash } from "node:crypto";
 import { z } from "zod";
 
 /**
@@ -8,21 +8,43 @@ import { z } from "zod";
 export const Digest = z.string().regex(/^(sha256:[\da-f]{64}|git-sha1:[\da-f]{40})$/);
 export type Digest = z.infer<typeof Digest>;
 
-/** Hashes a file in the same way as `expected` was, or else with SHA-256. */
-export class Digester {
-  readonly #kind: string;
-  readonly #hash: Hash;
+/** A file is hashed in the way that its digest was, or else with SHA-256. */
+interface Hashable {
+  sizeBytes: number;
+  digest?: Digest;
+}
 
-  constructor(expected: Digest | undefined, sizeBytes: number) {
-    this.#kind = expected?.split(":")[0] ?? "sha256";
-    this.#hash = this.#kind === "sha256" ? createHash("sha256") : createHash("sha1").update(`blob ${sizeBytes}\0`);
-  }
+export interface Digester {
+  update(bytes: Uint8Array): void;
+  finish(): Digest;
+}
 
-  update(bytes: Uint8Array): void {
-    this.#hash.update(bytes);
-  }
+const isGit = ({ digest }: Hashable) => digest?.startsWith("git-sha1:") === true;
 
-  finish(): Digest {
-    return `${this.#kind}:${this.#hash.digest("hex")}`;
-  }
+function digesterOver(
+  file: Hashable,
+  hash: { update(data: Uint8Array): unknown; digest(as: "hex"): string },
+): Digester {
+  return {
+    update: (bytes) => void hash.update(bytes),
+    finish: () => `${isGit(file) ? "git-sha1" : "sha256"}:${hash.digest("hex")}`,
+  };
+}
+
+export function digesterOf(file: Hashable): Digester {
+  return digesterOver(file, isGit(file) ? createHash("sha1").update(`blob ${file.sizeBytes}\0`) : createHash("sha256"));
+}
+
+export async function digestOf(file: Hashable, bytes: AsyncIterable<Uint8Array> | Uint8Array[]): Promise<Digest> {
+  const digester = digesterOf(file);
+  for await (const chunk of bytes) digester.update(chunk);
+  return digester.finish();
+}
+
+/** Several times slower than Node's own hashes, but its state can be saved and taken up by another process. */
+export async function resumableDigesterOf(file: Hashable, saved?: string): Promise<Digester & { save(): string }> {
+  const { createSHA1, createSHA256 } = await import("hash-wasm");
+  const hash = isGit(file) ? (await createSHA1()).update(`blob ${file.sizeBytes}\0`) : await createSHA256();
+  if (saved !== undefined) hash.load(Buffer.from(saved, "base64"));
+  return { ...digesterOver(file, hash), save: () => Buffer.from(hash.save()).toString("base64") };
 }

@@ -5,7 +5,9 @@ import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { FolderStore } from "../../dist/layers/store/folder-store.js";
+import { FolderBlobs } from "../../dist/layers/store/blobs/folder.js";
+import { locate } from "../../dist/layers/store/local-copies.js";
+import { Store } from "../../dist/layers/store/store.js";
 import { startServer } from "../support/server.js";
 import { peer, pilotlight } from "./contestants.js";
 import { measureCompile, measureHealth, measureStart, peakMegabytes } from "./footprint.js";
@@ -35,11 +37,11 @@ const options = {
 
 /** The store's own blobs under their file names, so that the peers read the very same weights. */
 async function linkModel(folder) {
-  const store = new FolderStore(join(home, "store"));
+  const store = new Store(new FolderBlobs(join(home, "store")));
   const { files } = await store.find({ repository: MODEL, revision: "main" });
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder);
-  for (const [name, blob] of store.locate(files)) symlinkSync(blob, join(folder, name));
+  for (const [name, blob] of locate(store, files)) symlinkSync(blob, join(folder, name));
   return folder;
 }
 

@@ -38,10 +38,24 @@ test("lists and URLs are read as people type them", () => {
 });
 
 test.each([
+  [{ S3_BUCKET_NAME: "models" }, { store: "s3://models" }],
+  [{ GCS_BUCKET_NAME: "gs://models/a" }, { store: "gs://models/a" }],
+  [{ GCS_BUCKET_NAME: "models", PILOTLIGHT_STORE: "here" }, { store: "here" }],
+  [{ PILOTLIGHT_MAX_MODEL_SIZE: "1.5 GB" }, { maxModelBytes: 1.5e9 }],
+  [{ PILOTLIGHT_MAX_MODEL_SIZE: "2Mib" }, { maxModelBytes: 2 * 1024 * 1024 }],
+])("%o means %o", (environment, settings) => {
+  expect(parseSettings({}, [environment])).toMatchObject(settings);
+});
+
+test.each([
   [{ port: "http" }, {}, '--port is "http": use a whole number from 0 to 65535.'],
   [{ device: "cuda" }, {}, /--device is "cuda": use auto or cpu/],
   [{}, { PILOTLIGHT_PRECISION: "q3" }, /PILOTLIGHT_PRECISION is "q3": use fp32, q8 or q4/],
-  [{}, { PILOTLIGHT_STORE: "s3://bucket" }, /PILOTLIGHT_STORE.*use a folder/],
+  [{}, { PILOTLIGHT_STORE: "ftp://bucket" }, /PILOTLIGHT_STORE.*use a folder, s3:/],
+  [{}, { S3_BUCKET_NAME: "my bucket" }, /S3_BUCKET_NAME is "my bucket"/],
+  [{}, { PILOTLIGHT_MAX_MODEL_SIZE: "big" }, /use a size/],
+  [{}, { PILOTLIGHT_ALLOWED_MODELS: "a/b c/d" }, /commas between/],
+  [{}, { GOOGLE_APPLICATION_CREDENTIALS_JSON: '{"private_key": secret' }, /^GOOGLE_\w+ is not valid: [^"]*$/],
   [{}, { PILOTLIGHT_ALIASES: "fast" }, /name=model/],
   [{}, { PILOTLIGHT_API_KEY: "," }, "PILOTLIGHT_API_KEY is not valid: give at least one key."],
   [{}, { HF_TOKEN: "hf_sec ret" }, /^HF_TOKEN is not valid: [^"]*$/],

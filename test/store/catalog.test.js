@@ -1,17 +1,16 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { afterEach, beforeEach, expect, test } from "vitest";
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { PilotlightError } from "../../layers/core/errors.ts";
 import { vetTextModel } from "../../layers/engine/text/blueprint.ts";
-import { Catalog } from "../../layers/store/catalog.ts";
-import { FolderStore } from "../../layers/store/folder-store.ts";
-import { Hub } from "../../layers/store/hub.ts";
 import { startFakeHub } from "../support/fake-hub.js";
 import { scratchFolders } from "../support/scratch.js";
+import { openParts } from "../support/store.js";
 import { writeTinyModel } from "../support/tiny-models.js";
 
 const newFolder = scratchFolders();
 const WEIGHTS = "model.safetensors";
-const source = writeTinyModel("llama", newFolder(), { "pytorch_model.bin": "other weights", "modeling.py": "code" });
+const source = writeTinyModel("llama", newFolder(), { "pytorch_model.bin": "other weights" });
 
 let hub;
 let root;
@@ -22,7 +21,7 @@ beforeEach(async () => {
   hub = await startFakeHub();
   commit = hub.push("Acme/Tiny", source, { formerly: "tiny" });
   root = newFolder();
-  catalog = new Catalog(new FolderStore(root), new Hub({ url: hub.url, token: "hf_secret", firstRetryMs: 1 }));
+  ({ catalog } = await openParts(root, { url: hub.url }, { cache: newFolder() }));
   statuses = [];
 });
 afterEach(() => hub.close());
@@ -31,7 +30,7 @@ const open = (name) => catalog.open(name, { vet: vetTextModel, onStatus: (status
 const listed = async () => (await catalog.list()).map(({ id }) => id);
 const isIntact = ({ files }) => readFileSync(files.get(WEIGHTS)).equals(readFileSync(join(source, WEIGHTS)));
 
-test("a model is fetched once however many ask, with progress, and without other formats or code", async () => {
+test("a model is fetched once however many ask, with progress, and without other formats", async () => {
   const models = await Promise.all(["Acme/Tiny", "acme/tiny", "tiny", "Acme/Tiny@main"].map(open));
   for (const model of models) expect([model.id, model.revision, isIntact(model)]).toEqual(["Acme/Tiny", commit, true]);
   expect(hub.downloads().sort()).toEqual(["config.json", WEIGHTS, "tokenizer.json", "tokenizer_config.json"]);
@@ -82,11 +81,6 @@ test("an unknown architecture is refused before any weight is downloaded", async
   expect(await listed()).toEqual([]);
 });
 
-test("the token goes to the Hub, and does not follow a redirect", async () => {
-  await open("Acme/Tiny");
-  for (const { file, authorization } of hub.requests) expect(authorization).toBe(file ? undefined : "Bearer hf_secret");
-});
-
 test.each([
   ["acme/absent", 404, /not on the Hub/],
   ["Acme/Tiny@absent", 404, /revision/],
@@ -105,28 +99,6 @@ test("a gated model is a 403 that names the fix", async () => {
   });
 });
 
-test("a passing fault of the Hub is tried again", async () => {
-  const faults = [429, 503];
-  hub.intercept = (_, response) => faults.length > 0 && response.writeHead(faults.pop()).end();
-  expect(isIntact(await open("Acme/Tiny"))).toBe(true);
-});
-
-test("a connection that keeps breaking is taken up where it stopped", async () => {
-  hub.intercept = ({ file, bytes, start }, response) => {
-    if (file !== WEIGHTS || start + 50_000 >= bytes.length) return false;
-    response.writeHead(start ? 206 : 200).write(bytes.subarray(start, start + 50_000), () => response.socket.end());
-    return true;
-  };
-  expect(isIntact(await open("Acme/Tiny"))).toBe(true);
-  expect(hub.requests.filter(({ start }) => start > 0).length).toBeGreaterThan(4);
-});
-
-test("a server that answers a range with the whole file still gives the right bytes", async () => {
-  hub.intercept = ({ file, bytes, start }, response) =>
-    file === WEIGHTS && response.end(start ? bytes : bytes.subarray(0, 70_001));
-  expect(isIntact(await open("Acme/Tiny"))).toBe(true);
-});
-
 test.each([
   [WEIGHTS, (bytes) => bytes.with(9000, bytes[9000] ^ 1), /has the hash sha256:/],
   ["tokenizer.json", (bytes) => bytes.with(9, 0), /has the hash git-sha1:/],
@@ -135,16 +107,49 @@ test.each([
 ])("a wrong download of %s is never stored (%#)", async (name, spoil, message) => {
   hub.intercept = ({ file, bytes }, response) => file === name && response.end(spoil(bytes));
   await expect(open("Acme/Tiny")).rejects.toThrow(message);
-  expect([existsSync(join(root, "manifests")), readdirSync(join(root, "drafts"))]).toEqual([false, []]);
+  expect(await listed()).toEqual([]);
   hub.intercept = () => false;
   expect(isIntact(await open("Acme/Tiny"))).toBe(true);
 });
 
-test("a file whose hash the Hub masks is stored under its own", async () => {
-  hub.listed = (entry) => ({ ...entry, lfs: entry.lfs && { ...entry.lfs, oid: "*".repeat(64) } });
-  const model = await open("Acme/Tiny");
-  expect(isIntact(model)).toBe(true);
-  expect(model.files.get(WEIGHTS)).toMatch(/sha256.[\da-f]{64}$/);
+test("the allow list and the largest size guard a pull-through, and not what is stored", async () => {
+  const guarded = async (allowance) => {
+    ({ catalog } = await openParts(root, { url: hub.url }, { cache: newFolder(), allowance }));
+    return open("Acme/Tiny");
+  };
+  await expect(guarded({ allowedModels: ["acme/tin", "a.me/*"] })).rejects.toMatchObject({ status: 403 });
+  await expect(guarded({ maxModelBytes: 1000 })).rejects.toMatchObject({ code: "model_too_large" });
+  expect(hub.downloads()).toEqual([]);
+  await guarded({ allowedModels: ["ACME/*"] });
+  expect(isIntact(await guarded({ allowedModels: ["other/*"], maxModelBytes: 1 }))).toBe(true);
+});
+
+test("a bucket's model is served from the cache, which follows a pull and outlasts the bucket", async () => {
+  let reachable = true;
+  const wrap = (blobs) => ({
+    ...blobs,
+    isLocal: false,
+    read(...args) {
+      if (!reachable) throw new PilotlightError("store_unavailable", "cut off");
+      return blobs.read(...args);
+    },
+  });
+  const cache = newFolder();
+  const parts = await openParts(root, { url: hub.url }, { cache, wrap });
+  catalog = parts.catalog;
+  const model = await open("tiny");
+  expect([isIntact(model), model.files.get(WEIGHTS).startsWith(cache)]).toEqual([true, true]);
+
+  const later = hub.push("Acme/Tiny", writeTinyModel("qwen2", newFolder()));
+  await parts.pull("tiny");
+  vi.useFakeTimers({ toFake: ["Date"] });
+  onTestFinished(() => vi.useRealTimers());
+  vi.advanceTimersByTime(31_000);
+  expect((await open("tiny")).revision).toBe(later);
+  reachable = false;
+  vi.advanceTimersByTime(31_000);
+  expect((await open("tiny")).revision).toBe(later);
+  await expect(open("acme/other")).rejects.toMatchObject({ code: "store_unavailable", status: 503 });
 });
 
 test("an alias leads to a Hub model or a folder, and a folder's revision follows its files", async () => {

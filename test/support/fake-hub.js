@@ -1,45 +1,64 @@
 import { createHash } from "node:crypto";
-import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { join } from "node:path";
+import { listen } from "./listen.js";
 
 const hex = (kind, ...parts) => parts.reduce((hash, part) => hash.update(part), createHash(kind)).digest("hex");
 const PAGE_SIZE = 3;
 
-async function listen(handler) {
-  const server = createServer(handler).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  return { url: `http://127.0.0.1:${server.address().port}`, close: () => server.close().closeAllConnections() };
-}
-
 function treeEntry(path, bytes) {
-  const lfs = path.endsWith(".safetensors") ? { oid: hex("sha256", bytes), size: bytes.length } : undefined;
+  const lfs = /\.(safetensors|bin)$/.test(path) ? { oid: hex("sha256", bytes), size: bytes.length } : undefined;
   return { type: "file", path, size: bytes.length, oid: hex("sha1", `blob ${bytes.length}\0`, bytes), lfs };
 }
 
+/** Sends the headers for `bytes`, or for the range that was asked for, and gives the body that should follow. */
+export function startFile({ bytes, start, end, ranged }, response) {
+  const range = ranged ? { "content-range": `bytes ${start}-${end - 1}/${bytes.length}` } : {};
+  response.writeHead(ranged ? 206 : 200, { "content-length": end - start, ...range });
+  return bytes.subarray(start, end);
+}
+
+function sendPage(items, url, response) {
+  const next = Number(url.searchParams.get("cursor")) + PAGE_SIZE;
+  url.searchParams.set("cursor", next);
+  if (next < items.length) response.setHeader("link", `<${url}>; rel="next"`);
+  response.end(JSON.stringify(items.slice(next - PAGE_SIZE, next)));
+}
+
 /**
- * The Hub's routes for model info, a paged tree and downloads, which redirect to a second origin.
- * Set `intercept` to misbehave: it returns true for a request that it has answered.
+ * The Hub's routes for a listing, model info, a paged tree and downloads, which redirect to a signed URL on a second
+ * origin. Set `intercept` to misbehave: it returns true for a request that it has answered.
  */
 export async function startFakeHub() {
   const repositories = new Map();
   const commits = new Map();
-  const hub = { requests: [], intercept: () => false, listed: (entry) => entry };
+  const hub = { requests: [], signature: 0, intercept: () => false, listed: (entry) => entry };
 
   const files = await listen((request, response) => {
-    const [, commit, path] = request.url.split("/").map(decodeURIComponent);
-    const bytes = commits.get(commit).get(path);
-    const start = Number(request.headers.range?.match(/\d+/) ?? 0);
-    hub.requests.push({ file: path, start, authorization: request.headers.authorization });
-    if (!hub.intercept({ file: path, bytes, start }, response))
-      response.writeHead(start ? 206 : 200).end(bytes.subarray(start));
+    const url = new URL(request.url, files.url);
+    if (url.searchParams.get("signature") !== String(hub.signature)) return response.writeHead(403).end();
+    const [, commit, file] = url.pathname.match(/^\/(\w+)\/(.*)/).map(decodeURIComponent);
+    const { bytes } = commits.get(commit).get(file);
+    const [ranged, first = 0, last] = request.headers.range?.match(/(\d+)-(\d*)/) ?? [];
+    const asked = { file, ranged: Boolean(ranged), start: Number(first), end: last ? Number(last) + 1 : bytes.length };
+    hub.requests.push({ ...asked, authorization: request.headers.authorization });
+    if (!hub.intercept({ ...asked, bytes }, response)) response.end(startFile({ ...asked, bytes }, response));
   });
 
   const api = await listen((request, response) => {
     const url = new URL(request.url, api.url);
-    hub.requests.push({ path: url.pathname, authorization: request.headers.authorization });
-    if (hub.intercept({ path: url.pathname }, response)) return;
+    const query = Object.fromEntries(url.searchParams);
+    hub.requests.push({ path: url.pathname, query, authorization: request.headers.authorization });
+    if (hub.intercept({ path: url.pathname, query }, response)) return;
+    if (url.pathname === "/api/models") {
+      const ids = [...new Set(repositories.values())].map(({ id }) => ({ id }));
+      return sendPage(
+        ids.filter(({ id }) => !query.author || id.startsWith(`${query.author}/`)),
+        url,
+        response,
+      );
+    }
+
     const [, name, route, revision, path] = url.pathname.match(
       /^(?:\/api\/models)?\/(.+?)\/(revision|tree|resolve)\/([^/]+)\/?(.*)/,
     );
@@ -48,24 +67,32 @@ export async function startFakeHub() {
     const commit = commits.has(revision) ? revision : repository.branches.get(decodeURIComponent(revision));
     if (!commit) return response.writeHead(404, { "x-error-code": "RevisionNotFound" }).end();
 
-    if (route === "resolve") return response.writeHead(302, { location: `${files.url}/${commit}/${path}` }).end();
     if (route === "revision") return response.end(JSON.stringify({ id: repository.id, sha: commit }));
-    const entries = [...commits.get(commit)].map(([file, bytes]) => hub.listed(treeEntry(file, bytes)));
-    const next = Number(url.searchParams.get("cursor")) + PAGE_SIZE;
-    if (next < entries.length) response.setHeader("link", `<${api.url}${url.pathname}?cursor=${next}>; rel="next"`);
-    response.end(JSON.stringify(entries.slice(next - PAGE_SIZE, next)));
+    if (route === "tree")
+      return sendPage(
+        [...commits.get(commit).values()].map(({ entry }) => hub.listed(entry)),
+        url,
+        response,
+      );
+    if (repository.gated) return response.writeHead(401, { "x-error-code": "GatedRepo" }).end();
+    response.writeHead(302, { location: `${files.url}/${commit}/${path}?signature=${hub.signature}` }).end();
   });
 
+  /** A request for one byte only finds out whether ranges work. */
+  const transfers = () => hub.requests.filter(({ file, ranged, end }) => file && !(ranged && end === 1));
   return Object.assign(hub, {
     url: api.url,
-    downloads: () => hub.requests.filter(({ file }) => file).map(({ file }) => file),
-    /** Publishes a folder, and gives the commit. */
-    push(id, folder, { branch = "main", formerly = id } = {}) {
-      const contents = new Map(readdirSync(folder).map((file) => [file, readFileSync(join(folder, file))]));
-      const commit = hex("sha1", id, ...contents.values());
-      const repository = repositories.get(id.toLowerCase()) ?? { id, branches: new Map() };
+    transfers,
+    downloads: () => transfers().map(({ file }) => file),
+    /** Publishes a folder, or an object of paths and contents, and gives the commit. */
+    push(id, source, { branch = "main", formerly = id, gated = false } = {}) {
+      const read = (file) => [file, readFileSync(join(source, file))];
+      const given = typeof source === "string" ? readdirSync(source).map(read) : Object.entries(source);
+      const contents = given.map(([path, content]) => [path, Buffer.from(content)]);
+      const commit = hex("sha1", id, ...contents.flat());
+      const repository = repositories.get(id.toLowerCase()) ?? { id, gated, branches: new Map() };
       repository.branches.set(branch, commit);
-      commits.set(commit, contents);
+      commits.set(commit, new Map(contents.map(([path, bytes]) => [path, { bytes, entry: treeEntry(path, bytes) }])));
       for (const name of [id, formerly]) repositories.set(name.toLowerCase(), repository);
       return commit;
     },

@@ -1,10 +1,8 @@
 import { fileURLToPath } from "node:url";
 import { parseSettings } from "../../layers/core/settings.ts";
 import { vetTextModel } from "../../layers/engine/text/blueprint.ts";
-import { Catalog } from "../../layers/store/catalog.ts";
-import { FolderStore } from "../../layers/store/folder-store.ts";
-import { Hub } from "../../layers/store/hub.ts";
 import { readRecord } from "./records.js";
+import { openParts } from "./store.js";
 
 export const REAL_MODELS = [
   { id: "HuggingFaceTB/SmolLM2-135M-Instruct", record: readRecord("smollm2-135m-instruct") },
@@ -12,10 +10,11 @@ export const REAL_MODELS = [
 ];
 
 /** The model at the commit that PyTorch saw, in a store that is kept between runs. */
-export function fetchModel(id) {
+export async function fetchModel(id) {
   const { revision } = REAL_MODELS.find((model) => model.id === id).record;
-  const { hubUrl, hubToken } = parseSettings({}, [process.env]);
-  const store = new FolderStore(fileURLToPath(new URL("../../.cache/test-store", import.meta.url)));
-  const catalog = new Catalog(store, new Hub({ url: hubUrl, token: hubToken }));
+  const { hubUrl, hubToken, hubStallSeconds } = parseSettings({}, [process.env]);
+  const kept = (name) => fileURLToPath(new URL(`../../.cache/${name}`, import.meta.url));
+  const hub = { url: hubUrl, token: hubToken, stallSeconds: hubStallSeconds, firstRetryMs: 500 };
+  const { catalog } = await openParts(kept("test-store"), hub, { cache: kept("test-cache") });
   return catalog.open(`${id}@${revision}`, { vet: vetTextModel, onStatus() {} });
 }

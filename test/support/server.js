@@ -6,7 +6,7 @@ import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import OpenAI from "openai";
 
-const CLI = fileURLToPath(new URL("../../dist/functions/cli/main.js", import.meta.url));
+export const CLI = fileURLToPath(new URL("../../dist/functions/cli/main.js", import.meta.url));
 
 /** Starts the built command with `home` as its working folder, store and cache, and none of the user's settings. */
 export function startCli(args, { home, env = {} }) {

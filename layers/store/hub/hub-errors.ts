@@ -1,15 +1,22 @@
-import { PilotlightError } from "../core/errors.ts";
+import { PilotlightError } from "../../core/errors.ts";
+import { HubRefusal } from "../../core/repository.ts";
 
 /** What a refusal from the Hub means to the user who asked for `model`. */
-export async function hubError(response: Response, model: string): Promise<PilotlightError> {
-  const code = response.headers.get("x-error-code");
-  await response.body?.cancel();
-  const cause = new Error(`The Hub answered ${response.status} ${code ?? response.statusText}`.trim());
+export function hubError(response: Response, model: string): PilotlightError {
+  const cause = new HubRefusal(response);
+  const { code } = cause;
   const options = { param: "model", cause };
 
   if (code === "GatedRepo") {
     const message = `${model} is gated. Accept its terms on the Hub, and set HF_TOKEN to a token of that account.`;
     return new PilotlightError("model_gated", message, options);
+  }
+  // A download was redirected to a signed URL, which has expired.
+  if (response.status === 403 && response.redirected && !response.url.includes("/api/models/")) {
+    return new PilotlightError("bad_download", `The Hub's link to a file of ${model} was refused. Try again.`, options);
+  }
+  if (code === "EntryNotFound") {
+    return new PilotlightError("bad_download", `The Hub lists a file of ${model} that it does not have.`, options);
   }
   if (response.status === 403) {
     const message = `The Hub refuses access to ${model}. Check the name, and that HF_TOKEN may read it.`;
@@ -31,6 +38,6 @@ export async function hubError(response: Response, model: string): Promise<Pilot
 }
 
 export function hubUnavailable(model: string, cause: unknown): PilotlightError {
-  const message = `${model} is not in the store, and the Hub cannot supply it now. Check the network and HF_ENDPOINT, and try again.`;
+  const message = `The Hub cannot supply ${model} now. Check the network and HF_ENDPOINT, and try again.`;
   return new PilotlightError("hub_unavailable", message, { cause });
 }

@@ -1,0 +1,35 @@
+import { join, resolve } from "node:path";
+import envPaths from "env-paths";
+import type { Settings } from "../../layers/core/settings.ts";
+import { openBlobs } from "../../layers/store/blobs/open.ts";
+import { Hub } from "../../layers/store/hub/hub.ts";
+import { Puller } from "../../layers/store/pull.ts";
+import { SIZES } from "../../layers/store/steps/draft.ts";
+import { Store } from "../../layers/store/store.ts";
+import { expandHome } from "./environment.ts";
+
+const userFolders = () => envPaths("pilotlight", { suffix: "" });
+
+export function cacheFolderOf({ cache }: Settings): string {
+  return resolve(expandHome(cache ?? userFolders().cache));
+}
+
+export async function openStore(settings: Settings): Promise<Store> {
+  const { store = join(userFolders().data, "store"), googleCredentials } = settings;
+  return new Store(await openBlobs(store.includes("://") ? store : resolve(expandHome(store)), googleCredentials));
+}
+
+/** This machine's copies of what a bucket holds. */
+export async function openCache(settings: Settings): Promise<Store> {
+  return new Store(await openBlobs(join(cacheFolderOf(settings), "store")));
+}
+
+export async function openPuller(settings: Settings, notify: (message: string) => void): Promise<Puller> {
+  const hub = new Hub({
+    url: settings.hubUrl,
+    token: settings.hubToken,
+    stallSeconds: settings.hubStallSeconds,
+    onRateLimit: (seconds) => notify(`The Hub's rate limit is reached. Waiting ${seconds} s.`),
+  });
+  return new Puller({ hub, store: await openStore(settings), sizes: SIZES });
+}

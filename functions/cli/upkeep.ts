@@ -1,0 +1,75 @@
+import { describeSize } from "../../layers/core/byte-size.ts";
+import { PilotlightError, quote } from "../../layers/core/errors.ts";
+import { parseNameOrUrl } from "../../layers/store/model-list.ts";
+import { totalBytes } from "../../layers/store/steps/plan.ts";
+import { Auditor, notStored, prune, removeModel } from "../../layers/store/upkeep.ts";
+import { loadSettings } from "./environment.ts";
+import { openCache, openStore } from "./local-store.ts";
+import { ProgressDisplay } from "./progress.ts";
+
+export async function modelsCommand({ json = false }): Promise<void> {
+  const store = await openStore(loadSettings({}));
+  const models = (await store.list()).map(({ name, manifest: { id, commit, storedAt, files } }) => {
+    return { name, id, commit, storedAt, files: files.length, sizeBytes: totalBytes(files) };
+  });
+  if (json) return console.log(JSON.stringify(models, null, 2));
+  if (models.length === 0) return console.log(`${store.blobs.location} has no models. "pilotlight pull" adds one.`);
+
+  const width = models.reduce((widest, { name }) => Math.max(widest, name.length), "MODEL".length);
+  const row = (name: string, commit: string, size: string, stored: string) =>
+    console.log(`${name.padEnd(width)}  ${commit.padEnd(7)}  ${size.padStart(7)}  ${stored}`);
+  row("MODEL", "COMMIT", "SIZE", "STORED");
+  for (const { name, commit, sizeBytes, storedAt } of models) {
+    row(name, commit.slice(0, 7), describeSize(sizeBytes), storedAt.slice(0, 10));
+  }
+}
+
+export async function verifyCommand(models: string[], { json = false }): Promise<void> {
+  const settings = loadSettings({});
+  const store = await openStore(settings);
+  const find = async (model: string) => {
+    const name = parseNameOrUrl(model, settings.hubUrl);
+    return (await store.find(name)) ?? Promise.reject(notStored(name));
+  };
+  const manifests = models.length > 0 ? await Promise.all(models.map(find)) : store.manifests();
+
+  const progress = new ProgressDisplay();
+  const auditor = new Auditor(store);
+  const results = [];
+  for await (const manifest of manifests) {
+    const damaged = await auditor.audit(manifest, progress.show).finally(() => progress.stop());
+    const model = `${manifest.id}@${manifest.commit}`;
+    results.push({ model, damaged });
+    const lines = damaged.map(({ path, damage }) => `damaged ${model}: ${quote(path)} ${damage}`);
+    if (!json) console.log(lines.join("\n") || `ok      ${model}`);
+  }
+  const broken = results.filter(({ damaged }) => damaged.length > 0).map(({ model }) => model);
+  if (json) console.log(JSON.stringify(results, null, 2));
+  if (broken.length > 0) {
+    const message = `${broken.length} of ${results.length} models are damaged. To repair one: pilotlight pull --force ${broken[0]}`;
+    throw new PilotlightError("store_damaged", message);
+  }
+  if (!json) console.log(`${results.length} of ${results.length} models are intact.`);
+}
+
+export async function removeCommand(models: string[]): Promise<void> {
+  const settings = loadSettings({});
+  const [store, cache] = await Promise.all([openStore(settings), openCache(settings)]);
+  for (const model of models) {
+    const name = parseNameOrUrl(model, settings.hubUrl);
+    const scope = { allRevisions: name.revision === "main" && !model.includes("@") };
+    const removed = await removeModel(store, name, scope);
+    if (!removed) throw notStored(name);
+    await removeModel(cache, name, scope);
+    for (const { id, commit } of removed) console.log(`removed ${id}@${commit}`);
+  }
+  console.log('"pilotlight prune" frees the space.');
+}
+
+export async function pruneCommand({ dryRun = false, json = false }): Promise<void> {
+  const pruned = await prune(await openStore(loadSettings({})), { dryRun });
+  if (json) return console.log(JSON.stringify(pruned));
+  const { removedFiles, removedBytes, sparedBytes } = pruned;
+  console.log(`${dryRun ? "Would remove" : "Removed"} ${removedFiles} files, ${describeSize(removedBytes)}.`);
+  if (sparedBytes > 0) console.log(`Kept ${describeSize(sparedBytes)} for pulls that began in the last day.`);
+}

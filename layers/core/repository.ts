@@ -1,0 +1,39 @@
+import type { HubName } from "./model-name.ts";
+
+/** From `start` up to, but not including, `end`. */
+export interface ByteRange {
+  start: number;
+  end: number;
+}
+
+export interface RepositoryFile {
+  path: string;
+  sizeBytes: number;
+  /** `sha256:` or `git-sha1:`, and the hash that the Hub lists. */
+  digest: string;
+}
+
+/** The stored files of one commit. */
+export interface Repository {
+  id: string;
+  commit: string;
+  storedAt: string;
+  files: RepositoryFile[];
+}
+
+/** Where the Hub-compatible routes get their files. */
+export interface RepositorySource {
+  repository(name: HubName): Promise<Repository>;
+  read(file: RepositoryFile, range: ByteRange): AsyncIterable<Uint8Array>;
+}
+
+/** The cause of an error that the Hub answered, with its `X-Error-Code` if it gave one. */
+export class HubRefusal extends Error {
+  readonly code: string | null;
+
+  constructor({ status, statusText, headers }: Response) {
+    const code = headers.get("x-error-code");
+    super(`The Hub answered ${status} ${code ?? statusText}`.trim());
+    this.code = code;
+  }
+}

@@ -1,0 +1,114 @@
+import { randomUUID } from "node:crypto";
+import { pipeline } from "node:stream/promises";
+import { type Bucket, type File, type FileMetadata, Storage, type StorageOptions } from "@google-cloud/storage";
+import pMap from "p-map";
+import type { ByteRange } from "../../core/repository.ts";
+import { type BlobStore, type Entry, Gone } from "./blob-store.ts";
+
+/** The most that one request may compose. */
+const MAX_SOURCES = 32;
+const REQUESTS_AT_ONCE = 16;
+
+/** One request for each object. The client's checksum is slow, and we hash what was stored. */
+const UPLOAD = { resumable: false, validation: false };
+
+/** Google Cloud Storage. Without `credentials` the client looks in its usual places. */
+export class GcsBlobs implements BlobStore {
+  readonly location: string;
+  readonly isLocal = false;
+  readonly #bucket: Bucket;
+  readonly #prefix: string;
+
+  constructor(bucket: string, prefix: string, credentials?: StorageOptions["credentials"]) {
+    this.location = `gs://${bucket}/${prefix}`;
+    this.#bucket = new Storage({ credentials }).bucket(bucket);
+    this.#prefix = prefix;
+  }
+
+  async stat(key: string): Promise<Entry | undefined> {
+    try {
+      const [metadata] = await this.#file(key).getMetadata();
+      return this.#entryOf(metadata);
+    } catch (error) {
+      if (statusOf(error) !== 404) throw error;
+      return undefined;
+    }
+  }
+
+  async *list(prefix: string): AsyncGenerator<Entry> {
+    for await (const file of this.#bucket.getFilesStream({ prefix: this.#prefix + prefix })) {
+      yield this.#entryOf((file as File).metadata);
+    }
+  }
+
+  async *read(key: string, range?: ByteRange): AsyncGenerator<Uint8Array> {
+    try {
+      yield* this.#file(key).createReadStream(range && { start: range.start, end: range.end - 1 });
+    } catch (error) {
+      throw goneOr(error, key);
+    }
+  }
+
+  async write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array): Promise<void> {
+    if (bytes instanceof Uint8Array) await this.#file(key).save(bytes, { resumable: false });
+    else await pipeline(bytes, this.#file(key).createWriteStream(UPLOAD));
+  }
+
+  async create(key: string, bytes: Uint8Array): Promise<boolean> {
+    try {
+      await this.#file(key).save(bytes, { resumable: false, preconditionOpts: { ifGenerationMatch: 0 } });
+      return true;
+    } catch (error) {
+      if (statusOf(error) !== 412) throw error;
+      return false;
+    }
+  }
+
+  /** Composing moves no bytes, and 10,000 parts take 324 requests, so it needs no deadline. */
+  async join(key: string, parts: Entry[]): Promise<boolean> {
+    const scratch: string[] = [];
+    const composeScratch = async (group: File[]) => {
+      const key = `drafts/.joining/${randomUUID()}`;
+      scratch.push(key);
+      await this.#bucket.combine(group, this.#file(key));
+      return this.#file(key);
+    };
+    try {
+      let sources = parts.map(({ key, version }) => this.#bucket.file(this.#prefix + key, { generation: version }));
+      while (sources.length > MAX_SOURCES) {
+        sources = await pMap(groupsOf(sources), composeScratch, { concurrency: REQUESTS_AT_ONCE });
+      }
+      await this.#bucket.combine(sources, this.#file(key));
+      return true;
+    } catch (error) {
+      throw goneOr(error, key);
+    } finally {
+      await pMap(scratch, (key) => this.remove(key), { concurrency: REQUESTS_AT_ONCE });
+    }
+  }
+
+  async remove(key: string): Promise<void> {
+    await this.#file(key).delete({ ignoreNotFound: true });
+  }
+
+  #file(key: string): File {
+    return this.#bucket.file(this.#prefix + key);
+  }
+
+  #entryOf({ name = "", size, updated = "", generation }: FileMetadata): Entry {
+    const key = name.slice(this.#prefix.length);
+    return { key, sizeBytes: Number(size), modifiedAt: new Date(updated), version: String(generation) };
+  }
+}
+
+function* groupsOf(sources: File[]): Generator<File[]> {
+  for (let start = 0; start < sources.length; start += MAX_SOURCES) yield sources.slice(start, start + MAX_SOURCES);
+}
+
+function statusOf(error: unknown): unknown {
+  return error instanceof Error && "code" in error ? error.code : undefined;
+}
+
+function goneOr(error: unknown, key: string): unknown {
+  return statusOf(error) === 404 ? new Gone(key, { cause: error }) : error;
+}

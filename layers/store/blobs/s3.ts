@@ -1,0 +1,159 @@
+import { Readable } from "node:stream";
+import {
+  type CompletedPart,
+  paginateListObjectsV2,
+  paginateListParts,
+  S3,
+  S3ServiceException,
+} from "@aws-sdk/client-s3";
+import pMap from "p-map";
+import type { ByteRange } from "../../core/repository.ts";
+import { type BlobStore, type Entry, Gone } from "./blob-store.ts";
+
+const COPIES_AT_ONCE = 16;
+
+/** Our callers set their own limits. A request that waited for a socket could time out, or hold up a stream. */
+const SOCKETS = { keepAlive: true, maxSockets: Infinity };
+
+/** Amazon S3, or whatever `AWS_ENDPOINT_URL_S3` names. Credentials and the region come from the SDK's usual places. */
+export class S3Blobs implements BlobStore {
+  readonly location: string;
+  readonly isLocal = false;
+  readonly #s3: S3;
+  readonly #bucket: string;
+  readonly #prefix: string;
+
+  constructor(bucket: string, prefix: string) {
+    const { env } = process;
+    const compatible = Boolean(env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL);
+    this.location = `s3://${bucket}/${prefix}`;
+    this.#bucket = bucket;
+    this.#prefix = prefix;
+    this.#s3 = new S3({
+      region: env.AWS_REGION || env.AWS_DEFAULT_REGION || (compatible && !env.AWS_PROFILE ? "us-east-1" : undefined),
+      forcePathStyle: compatible,
+      // The SDK's own checksums break many compatible servers, and we hash what was stored.
+      requestChecksumCalculation: "WHEN_REQUIRED",
+      responseChecksumValidation: "WHEN_REQUIRED",
+      expectContinueHeader: false,
+      requestHandler: { connectionTimeout: 10_000, socketTimeout: 120_000, httpsAgent: SOCKETS, httpAgent: SOCKETS },
+      // Otherwise the SDK warns on the console of each stream that fails, and we send those again ourselves.
+      logger: { debug() {}, info() {}, warn() {}, error() {} },
+    });
+  }
+
+  async stat(key: string): Promise<Entry | undefined> {
+    try {
+      const { ContentLength, LastModified, ETag } = await this.#s3.headObject(this.#address(key));
+      return entryOf(key, ContentLength, LastModified, ETag);
+    } catch (error) {
+      if (statusOf(error) !== 404) throw error;
+      return undefined;
+    }
+  }
+
+  async *list(prefix: string): AsyncGenerator<Entry> {
+    const pages = paginateListObjectsV2({ client: this.#s3 }, { Bucket: this.#bucket, Prefix: this.#prefix + prefix });
+    for await (const { Contents = [] } of pages) {
+      for (const { Key = "", Size, LastModified, ETag } of Contents) {
+        yield entryOf(Key.slice(this.#prefix.length), Size, LastModified, ETag);
+      }
+    }
+  }
+
+  async *read(key: string, range?: ByteRange): AsyncGenerator<Uint8Array> {
+    const Range = range && `bytes=${range.start}-${range.end - 1}`;
+    const { Body } = await this.#s3.getObject({ ...this.#address(key), Range }).catch(goneAs(key));
+    yield* Body as Readable;
+  }
+
+  async write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array, sizeBytes: number): Promise<void> {
+    // The SDK does not notice a body that fails, and would wait for the rest of it.
+    const failure = new AbortController();
+    const abort = (error: unknown) => failure.abort(error);
+    const Body = bytes instanceof Uint8Array ? bytes : Readable.from(bytes, { objectMode: false }).on("error", abort);
+    try {
+      await this.#s3.putObject(
+        { ...this.#address(key), Body, ContentLength: sizeBytes },
+        { abortSignal: failure.signal },
+      );
+    } catch (error) {
+      throw failure.signal.reason ?? error;
+    } finally {
+      if (Body instanceof Readable) Body.destroy();
+    }
+  }
+
+  async create(key: string, bytes: Uint8Array): Promise<boolean> {
+    try {
+      await this.#s3.putObject({ ...this.#address(key), Body: bytes, IfNoneMatch: "*" });
+      return true;
+    } catch (error) {
+      // 409 is a race that is not settled yet.
+      if (statusOf(error) === 409) return this.create(key, bytes);
+      if (statusOf(error) !== 412) throw error;
+      return false;
+    }
+  }
+
+  async join(key: string, parts: Entry[], deadline: AbortSignal): Promise<boolean> {
+    const upload = { ...this.#address(key), UploadId: await this.#openUpload(key) };
+    const copied = new Map<number | undefined, CompletedPart & { Size?: number }>();
+    const copy = async (part: Entry, index: number) => {
+      const PartNumber = index + 1;
+      if (copied.get(PartNumber)?.Size === part.sizeBytes) return { PartNumber, ETag: copied.get(PartNumber)?.ETag };
+      if (deadline.aborted) return { PartNumber };
+      const CopySource = `${this.#bucket}/${this.#prefix}${part.key}`.split("/").map(encodeURIComponent).join("/");
+      const reply = await this.#s3.uploadPartCopy({
+        ...upload,
+        PartNumber,
+        CopySource,
+        CopySourceIfMatch: part.version,
+      });
+      return { PartNumber, ETag: reply.CopyPartResult?.ETag };
+    };
+
+    try {
+      for await (const { Parts = [] } of paginateListParts({ client: this.#s3 }, { ...upload })) {
+        for (const part of Parts) copied.set(part.PartNumber, part);
+      }
+      const Parts = await pMap(parts, copy, { concurrency: COPIES_AT_ONCE });
+      if (deadline.aborted && Parts.some(({ ETag }) => ETag === undefined)) return false;
+      await this.#s3.completeMultipartUpload({ ...upload, MultipartUpload: { Parts } });
+      return true;
+    } catch (error) {
+      return goneAs(key)(error);
+    }
+  }
+
+  async remove(key: string): Promise<void> {
+    await this.#s3.deleteObject(this.#address(key));
+  }
+
+  /** An upload that an earlier call left holds the same bytes, so it is continued. */
+  async #openUpload(key: string): Promise<string | undefined> {
+    const { Bucket, Key } = this.#address(key);
+    const { Uploads = [] } = await this.#s3.listMultipartUploads({ Bucket, Prefix: Key });
+    const earlier = Uploads.find((upload) => upload.Key === Key);
+    return (earlier ?? (await this.#s3.createMultipartUpload({ Bucket, Key }))).UploadId;
+  }
+
+  #address(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.#bucket, Key: this.#prefix + key };
+  }
+}
+
+function entryOf(key: string, sizeBytes = 0, modifiedAt = new Date(), version = ""): Entry {
+  return { key, sizeBytes, modifiedAt, version };
+}
+
+function statusOf(error: unknown): number | undefined {
+  return error instanceof S3ServiceException ? error.$metadata.httpStatusCode : undefined;
+}
+
+function goneAs(key: string): (error: unknown) => never {
+  return (error) => {
+    const gone = error instanceof Error && ["NoSuchKey", "NoSuchUpload", "PreconditionFailed"].includes(error.name);
+    throw gone ? new Gone(key, { cause: error }) : error;
+  };
+}

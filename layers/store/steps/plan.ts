@@ -1,0 +1,70 @@
+import pMap from "p-map";
+import { PilotlightError } from "../../core/errors.ts";
+import { parseJson, shardNames, WeightsIndex } from "../../core/model-file.ts";
+import type { HubName } from "../../core/model-name.ts";
+import type { HubFile, Origin } from "../hub/download.ts";
+import type { Snapshot } from "../hub/hub.ts";
+import { selectFiles } from "../selection.ts";
+import { blobKey, LOOKUPS } from "../store.ts";
+import { readGuide } from "./copy.ts";
+import { draftPrefix, type StepContext } from "./draft.ts";
+
+export interface PlanOptions {
+  allFiles?: boolean;
+  /** Fetches files even if the store holds them. */
+  force?: boolean;
+  /** Keeps even an index of shards, which the plan has to read, out of the store. */
+  dryRun?: boolean;
+}
+
+export interface Plan extends Origin {
+  askedAs: HubName;
+  files: (HubFile & { held: boolean })[];
+  force: boolean;
+  /** Whether the store has the whole model already, though perhaps under another name. */
+  complete: boolean;
+}
+
+/** The first step: which files belong to the model, and which of them the store lacks. */
+export async function plan(
+  context: StepContext,
+  askedAs: HubName,
+  snapshot: Snapshot,
+  { allFiles = false, force = false, dryRun }: PlanOptions,
+): Promise<Plan> {
+  const { store } = context;
+  const { id, commit } = snapshot;
+  const shardsOf = async (index: HubFile) => {
+    const { bytes } = await readGuide(context, snapshot, index, { dryRun });
+    return shardNames(parseJson(index.path, new TextDecoder().decode(bytes), WeightsIndex));
+  };
+  const stored = new Map((await store.manifest(id, commit))?.files.map(({ path, digest }) => [path, digest]));
+
+  const selected = new Set(
+    allFiles ? snapshot.files : await selectFiles(snapshot.files, (index) => shardsOf(index).catch(unlessBroken)),
+  );
+  // What an earlier pull took stays part of the model, and is repaired with it.
+  const chosen = snapshot.files.filter((file) => selected.has(file) || stored.has(file.path));
+
+  const lookUp = async (listed: HubFile) => {
+    // A hash that the Hub masks is known once we have stored the file.
+    const file = { ...listed, digest: listed.digest ?? stored.get(listed.path) };
+    return { ...file, held: !force && (await store.holds(file)) };
+  };
+  const files = await pMap(chosen, lookUp, LOOKUPS);
+  return { askedAs, id, commit, files, force, complete: files.every(({ path, held }) => held && stored.has(path)) };
+}
+
+export function totalBytes(files: { sizeBytes: number }[]): number {
+  return files.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
+}
+
+/** What a prune must spare while the plan is carried out. */
+export function claimedKeys(plan: Plan): string[] {
+  return plan.files.flatMap((file) => [draftPrefix(plan, file), ...(file.digest ? [blobKey(file.digest)] : [])]);
+}
+
+/** A repository with a broken index can still be mirrored. */
+function unlessBroken(error: unknown): undefined {
+  if (PilotlightError.from(error).code !== "invalid_checkpoint") throw error;
+}

@@ -1,0 +1,109 @@
+import { PilotlightError } from "../core/errors.ts";
+import type { ModelListing } from "../core/job.ts";
+import type { ModelFiles } from "../core/model-file.ts";
+import { type HubName, nameKey } from "../core/model-name.ts";
+import type { LocalModel, OpenOptions } from "../core/model-source.ts";
+import { LocalCopies, locate } from "./local-copies.ts";
+import type { Manifest, StoredFile } from "./manifest.ts";
+import type { PullThrough } from "./pull-through.ts";
+import { SharedWork } from "./shared-work.ts";
+import { readGuide } from "./steps/copy.ts";
+import type { StepContext } from "./steps/draft.ts";
+import type { Plan } from "./steps/plan.ts";
+import { blobKey, type Store } from "./store.ts";
+
+/** How long a name is served from the local cache before the bucket is asked whether it has moved. */
+const FRESH_MS = 30_000;
+
+/** What the engine reads. A pull of all files can hold much else, which need not come to this machine. */
+const NEEDED = /^[^/]+\.(json|jinja|safetensors)$/;
+
+/** Hub models for the engine: from the local cache, else from the store, else from the Hub. */
+export class StoredModels {
+  readonly #context: StepContext;
+  readonly #source: PullThrough;
+  readonly #copies: LocalCopies;
+  readonly #cache: Store;
+  readonly #configs = new SharedWork<ModelFiles>();
+  readonly #openings = new SharedWork<LocalModel>();
+  readonly #checkedAt = new Map<string, number>();
+
+  constructor(context: StepContext, source: PullThrough, cache: Store) {
+    this.#context = context;
+    this.#source = source;
+    this.#cache = cache;
+    this.#copies = new LocalCopies(context.store, cache);
+  }
+
+  open(name: HubName, { vet, onStatus }: OpenOptions): Promise<LocalModel> {
+    const key = nameKey(name);
+    return this.#openings.run(key, onStatus, async (tell) => {
+      const options = { vet, onStatus: tell };
+      const { folder } = this.#copies;
+      const cached = await whole(folder, name);
+      const isFresh = folder === this.#context.store || Date.now() - (this.#checkedAt.get(key) ?? 0) < FRESH_MS;
+      if (cached && isFresh) return this.#localize(cached, options);
+
+      const model = await this.#refresh(name, options).catch((error: unknown) => {
+        if (cached && PilotlightError.from(error).code === "store_unavailable") return this.#localize(cached, options);
+        throw error;
+      });
+      this.#checkedAt.set(key, Date.now());
+      return model;
+    });
+  }
+
+  async list(): Promise<ModelListing[]> {
+    const stored = await this.#context.store.list();
+    return stored.map(({ name, manifest }) => ({ id: name, createdAt: new Date(manifest.storedAt) }));
+  }
+
+  async #refresh(name: HubName, options: OpenOptions): Promise<LocalModel> {
+    const { store } = this.#context;
+    const inspect = (plan: Plan) => this.#vet(plan, options);
+    const manifest = (await whole(store, name)) ?? (await this.#source.fill(name, { ...options, inspect }));
+    const { folder } = this.#copies;
+    if (folder === store) return this.#localize(manifest, options);
+
+    await this.#vet(manifest, options);
+    const model = await this.#localize(manifest, options);
+    await folder.putManifest({ ...manifest, files: needed(manifest) });
+    await folder.pin(name, manifest, { move: true });
+    return model;
+  }
+
+  async #localize(manifest: Manifest, { onStatus }: OpenOptions): Promise<LocalModel> {
+    const files = await this.#copies.fetch(manifest.id, needed(manifest), onStatus);
+    return { id: manifest.id, revision: manifest.commit, files };
+  }
+
+  async #vet(model: Plan | Manifest, { vet }: OpenOptions): Promise<void> {
+    const config = await this.#configs.run(
+      model.commit,
+      () => {},
+      () => this.#configOf(model),
+    );
+    await vet(
+      config,
+      model.files.map(({ path }) => path),
+    );
+  }
+
+  /** A copy in the cache, where no prune can take it before it is read. */
+  async #configOf(model: Plan | Manifest): Promise<ModelFiles> {
+    const file = model.files.find(({ path }) => path === "config.json");
+    if (!file) return new Map();
+    const { bytes, digest } = await readGuide(this.#context, model, file);
+    await this.#cache.blobs.write(blobKey(digest), bytes, bytes.length);
+    return locate(this.#cache, [{ ...file, digest }]);
+  }
+}
+
+function needed({ files }: Manifest): StoredFile[] {
+  return files.filter(({ path }) => NEEDED.test(path));
+}
+
+async function whole(store: Store, name: HubName): Promise<Manifest | undefined> {
+  const manifest = await store.find(name);
+  return manifest && (await store.lacking(needed(manifest))).length === 0 ? manifest : undefined;
+}

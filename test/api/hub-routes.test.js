@@ -1,0 +1,119 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { downloadFile, listFiles } from "@huggingface/hub";
+import { pino } from "pino";
+import { afterEach, beforeEach, expect, test } from "vitest";
+import { createApp } from "../../layers/api/app.ts";
+import { startFakeHub } from "../support/fake-hub.js";
+import { scratchFolders } from "../support/scratch.js";
+import { openParts } from "../support/store.js";
+
+const newFolder = scratchFolders();
+const FILES = { "config.json": "{}", "model.safetensors": "0123456789", "a b/é#.html": "<script>", "a b/c/empty": "" };
+const WEIGHTS = "/acme/tiny/resolve/main/model.safetensors";
+
+let hub;
+let root;
+let commit;
+let app;
+const get = (path, { headers, method } = {}) =>
+  app.request(`/hub${path}`, { method, headers: { authorization: "Bearer hf_key", ...headers } });
+
+beforeEach(async () => {
+  hub = await startFakeHub();
+  commit = hub.push("Acme/Tiny", FILES, { formerly: "tiny" });
+  hub.push("acme/gated", FILES, { gated: true, branch: "main" });
+  hub.push("acme/large", { "model.safetensors": "x".repeat(2000) });
+  root = newFolder();
+  const allowance = { allowedModels: ["acme/*", "tiny"], maxModelBytes: 1000 };
+  const { source } = await openParts(root, { url: hub.url }, { allowance });
+  app = createApp({ repositories: source, apiKeys: ["hf_key"], log: pino({ level: "silent" }) });
+});
+afterEach(() => hub.close());
+
+test("the Hub's JavaScript client lists and downloads a model, which the first request pulls", async () => {
+  const access = {
+    repo: "tiny",
+    hubUrl: "http://localhost/hub",
+    accessToken: "hf_key",
+    fetch: async (...args) => app.request(...args),
+  };
+  const fetched = {};
+  for await (const { type, path } of listFiles({ ...access, recursive: true })) {
+    hub.close();
+    if (type === "file" && !/#|empty/.test(path))
+      fetched[path] = await (await downloadFile({ ...access, path })).text();
+  }
+  expect(fetched).toEqual({ "config.json": "{}", "model.safetensors": "0123456789" });
+});
+
+test("a crowd fills the store once", async () => {
+  const replies = await Promise.all(Array.from({ length: 30 }, () => get(WEIGHTS)));
+  expect(new Set(await Promise.all(replies.map((reply) => reply.text())))).toEqual(new Set(["0123456789"]));
+  expect(hub.downloads().sort()).toEqual(["a b/é#.html", "config.json", "model.safetensors"]);
+  expect(hub.requests.filter(({ path }) => path?.includes("/revision/"))).toHaveLength(1);
+});
+
+test("a tree shows one folder, or all under it", async () => {
+  const paths = async (suffix) =>
+    (await (await get(`/api/models/tiny/tree/main${suffix}`)).json()).map(({ type, path }) => `${type} ${path}`);
+  expect(await paths("")).toEqual(["file config.json", "file model.safetensors", "directory a b"]);
+  expect(await paths("/a%20b?recursive=True")).toEqual(["file a b/é#.html", "directory a b/c", "file a b/c/empty"]);
+});
+
+test("a HEAD gives the commit, the hash and the size, and a file is never a page", async () => {
+  const { headers } = await get("/tiny/resolve/main/config.json", { method: "HEAD" });
+  // From: printf '{}' | git hash-object --stdin
+  const etag = '"9e26dfeeb6e641a33dae4961196235bdb965b21b"';
+  expect(Object.fromEntries(headers)).toMatchObject({ "x-repo-commit": commit, etag, "content-length": "2" });
+  const page = await get(`/acme/tiny/resolve/${commit}/a%20b/%C3%A9%23.html`);
+  expect([page.headers.get("content-type"), await page.text()]).toEqual(["application/octet-stream", "<script>"]);
+});
+
+test.each([
+  ["bytes=2-4", 206, "234", "bytes 2-4/10"],
+  ["bytes=7-", 206, "789", "bytes 7-9/10"],
+  ["bytes=8-99", 206, "89", "bytes 8-9/10"],
+  ["bytes=-2", 206, "89", "bytes 8-9/10"],
+  ["bytes=10-", 416, "", "bytes */10"],
+  ["bytes=4-2", 200, "0123456789", null],
+  ["bytes=0-1,4-5", 200, "0123456789", null],
+])("the range %s is answered as RFC 9110 says", async (range, ...expected) => {
+  const reply = await get(WEIGHTS, { headers: { range } });
+  expect([reply.status, await reply.text(), reply.headers.get("content-range")]).toEqual(expected);
+});
+
+test.each([
+  ["/acme/tiny/resolve/main/..%2F..%2Frefs", 404, "EntryNotFound", /--all-files/],
+  ["/api/models/acme/tiny/tree/main/additional_chat_templates", 404, "EntryNotFound", /has no/],
+  ["/api/models/acme/tiny/revision/absent", 404, "RevisionNotFound", /revision/],
+  ["/api/models/acme/absent", 404, "RepoNotFound", /not on the Hub/],
+  ["/api/models/acme/gated", 403, "GatedRepo", /gated/],
+  ["/api/models/other/model", 403, null, /PILOTLIGHT_ALLOWED_MODELS/],
+  ["/api/models/acme/large", 400, null, /2 kB, and PILOTLIGHT_MAX_MODEL_SIZE leaves room for 1 kB/],
+  ["/api/models/acme/%E0%0D%0Ax", 400, null, /not URL-encoded/],
+  ["/api/models/acme/%E2%82%AC%0D%0Ax", 400, null, /not a model name/],
+])("%s is a %i in the Hub's manner", async (path, status, code, message) => {
+  const reply = await get(path);
+  expect([reply.status, reply.headers.get("x-error-code")]).toEqual([status, code]);
+  for (const text of [reply.headers.get("x-error-message"), (await reply.json()).error]) expect(text).toMatch(message);
+});
+
+test("a name that is not allowed, or a request without a key, never reaches the Hub", async () => {
+  const replies = [
+    await get("/api/models/other/model"),
+    await get(WEIGHTS, { headers: { authorization: "Bearer no" } }),
+  ];
+  expect([...replies.map(({ status }) => status), hub.requests]).toEqual([403, 401, []]);
+});
+
+test("a wildcard does not follow a repository to another owner", async () => {
+  hub.push("stranger/moved", FILES, { formerly: "acme/moved" });
+  expect([(await get("/api/models/acme/moved")).status, hub.downloads()]).toEqual([403, []]);
+});
+
+test("a lost blob is an error, not an empty file", async () => {
+  await get("/api/models/tiny");
+  rmSync(join(root, "blobs/sha256"), { recursive: true });
+  expect((await get(WEIGHTS)).status).toBe(500);
+});

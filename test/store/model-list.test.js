@@ -1,0 +1,39 @@
+import { expect, test } from "vitest";
+import { describeName } from "../../layers/core/model-name.ts";
+import { parseModelList, parseNameOrUrl } from "../../layers/store/model-list.ts";
+
+const HUB = "https://hub.example/hub";
+
+test.each([
+  [" org/name/ ", "org/name"],
+  ["https://huggingface.co/org/name", "org/name"],
+  ["HTTP://www.huggingface.co/org/name/?library=x#usage", "org/name"],
+  ["huggingface.co/org/name/tree/main", "org/name"],
+  ["hf.co/org/name/blob/v1.0/config.json", "org/name@v1.0"],
+  ["https://huggingface.co/org/name/tree/refs%2Fpr%2F7/onnx", "org/name@refs/pr/7"],
+  ["https://huggingface.co/org/name/discussions/3", "org/name"],
+  ["https://huggingface.co/gpt2/resolve/main/config.json?download=true", "gpt2"],
+  ["hf://org/name@v2", "org/name@v2"],
+  [`${HUB}/org/name`, "org/name"],
+])("%s means %s", (text, name) => {
+  expect(describeName(parseNameOrUrl(text, HUB))).toBe(name);
+});
+
+test.each([
+  "https://huggingface.co/datasets/org/name",
+  "https://huggingface.co/",
+  "https://example.com/org/name",
+  "org/a org/b",
+])("%s is refused", (text) => {
+  expect(() => parseNameOrUrl(text, HUB)).toThrow(/is not a model/);
+});
+
+test("a list loses its comments, decoration and repeats, and keeps its line numbers", () => {
+  const list = '# ours\r\n\r\n- a/one  # why\r“a/two”,\n\t\nhttps://hf.co/A/One#top\nnot a name\n"a/one@v1"';
+  expect(parseModelList(list, HUB)).toEqual([
+    { text: "a/one", line: 3 },
+    { text: "a/two", line: 4 },
+    { text: "not a name", line: 7 },
+    { text: "a/one@v1", line: 8 },
+  ]);
+});

@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { selectFiles } from "../../layers/store/selection.ts";
+
+// Each repository is its files, with a + before those that a pull should take.
+test.each(
+  Object.entries({
+    "one in many formats": `+config.json +README.md +model.safetensors pytorch_model.bin tf_model.h5 flax_model.msgpack
+      rust_model.ot 64.tflite onnx/config.json onnx/decoder_model.onnx .gitattributes training_args.bin logo.png`,
+    "a sharded one": `+model.safetensors.index.json +shard-1.safetensors +shard-2.safetensors consolidated.safetensors
+      pytorch_model.bin.index.json pytorch_model-1.bin original/consolidated.00.pth +tokenizer.model +modeling.py`,
+    "one without safetensors":
+      "+pytorch_model.bin tf_model.h5 +vocab.json +merges.txt optimizer.pt checkpoint-5/model.safetensors",
+    "a sentence embedder": `+model.safetensors +modules.json +1_Pooling/config.json +2_Dense/pytorch_model.bin
+      openvino/openvino_model.bin openvino/openvino_model.xml`,
+    "a diffusion pipeline": `+model_index.json v1-5.safetensors v1-5.ckpt +unet/config.json unet/diffusion_pytorch_model.bin
+      +unet/diffusion_pytorch_model.safetensors unet/diffusion_pytorch_model.fp16.safetensors +scheduler/scheduler_config.json
+      +text_encoder/model.fp16.safetensors +tokenizer/vocab.json`,
+    "one with a model in each folder": `+config.json +llm/model.safetensors.index.json +llm/shard-1.safetensors
+      +llm/shard-2.safetensors +vision_tower/model.safetensors`,
+    "one for ONNX alone": "+config.json +onnx/model.onnx +onnx/model.onnx_data +voices/af.bin",
+    "one in a format that is new to us": "+weights.npz +params.yaml",
+  }),
+)("of %s, a pull takes one format of the weights and what belongs to it", async (_, listing) => {
+  const entries = listing.split(/\s+/);
+  const files = entries.map((entry) => ({ path: entry.replace("+", "") }));
+  const taken = await selectFiles(files, async () => ["shard-1.safetensors", "shard-2.safetensors"]);
+  expect(taken.map(({ path }) => `+${path}`)).toEqual(entries.filter((entry) => entry.startsWith("+")));
+});
