@@ -1,15 +1,27 @@
+import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
+import pMap, { pMapIterable } from "p-map";
+import { publish } from "../core/atomic.ts";
 import { PilotlightError, quote } from "../core/errors.ts";
 import type { Status } from "../core/job.ts";
 import type { ModelFiles } from "../core/model-file.ts";
 import { progressReporter } from "../core/progress.ts";
+import type { ByteRange } from "../core/repository.ts";
 import { Gone } from "./blobs/blob-store.ts";
-import { readAhead } from "./blobs/read-ahead.ts";
-import { digesterOf } from "./digest.ts";
+import { explainFault } from "./blobs/faults.ts";
+import { patiently, split } from "./blobs/read-ahead.ts";
+import { type Digest, digesterOf } from "./digest.ts";
 import type { StoredFile } from "./manifest.ts";
+import { SharedWork } from "./shared-work.ts";
 import { totalBytes } from "./steps/plan.ts";
 import { blobKey, type Store } from "./store.ts";
+
+/** One connection to a bucket is slow, and many are not. */
+const READERS = 32;
+const RANGE_BYTES = 16 * 1024 * 1024;
+const FILES_AT_ONCE = 8;
+const HASH_BUFFER_BYTES = 2 * 1024 * 1024;
 
 /** For a store that is a folder. */
 export function locate({ blobs }: Store, files: StoredFile[]): ModelFiles {
@@ -21,8 +33,8 @@ export class LocalCopies {
   /** A folder, with the store's own layout. For a folder store it is that store. */
   readonly folder: Store;
   readonly #store: Store;
-  /** One file fills the network and the read-ahead's memory, and a second asker finds it there. */
-  readonly #inTurn = pLimit(1);
+  readonly #reader = pLimit(READERS);
+  readonly #copies = new SharedWork<void>();
 
   constructor(store: Store, cache: Store) {
     this.#store = store;
@@ -37,26 +49,54 @@ export class LocalCopies {
       doneBytes += count;
       report(doneBytes);
     };
-    await Promise.all(lacking.map((file) => this.#inTurn(() => this.#copy(model, file, onBytes))));
+    const copy = (file: StoredFile) => this.#copies.run(file.digest, onStatus, () => this.#copy(model, file, onBytes));
+    await pMap(lacking, copy, { concurrency: FILES_AT_ONCE });
+    report(totalBytes(lacking));
     return locate(this.folder, files);
   }
 
   async #copy(model: string, file: StoredFile, onBytes: (count: number) => void): Promise<void> {
-    if (await this.folder.holds(file)) return onBytes(file.sizeBytes);
+    const { blobs } = this.folder;
     const key = blobKey(file.digest);
-    const chunks = readAhead(this.#store.blobs, [{ key, start: 0, end: file.sizeBytes }]);
-    const message = `The store's copy of ${quote(file.path)} is damaged. Run: pilotlight pull --force ${model}`;
-    async function* checked() {
-      const digester = digesterOf(file);
-      for await (const chunk of chunks) {
-        digester.update(chunk);
-        onBytes(chunk.length);
-        yield chunk;
-      }
-      if (digester.finish() !== file.digest) throw new Gone(key);
-    }
-    await this.folder.blobs.write(key, checked(), file.sizeBytes).catch((cause: unknown) => {
-      throw cause instanceof Gone ? new PilotlightError("store_damaged", message, { cause }) : cause;
+    await publish(join(blobs.location, "drafts/.writing"), async (draft) => {
+      const target = await open(draft, "w+");
+      const digest = await this.#fill(target, file, onBytes).finally(() => target.close());
+      if (digest !== file.digest) throw new Gone(key);
+      return join(blobs.location, key);
+    }).catch((cause: unknown) => {
+      if (!(cause instanceof Gone)) explainFault(blobs, cause);
+      const message = `The store's copy of ${quote(file.path)} is damaged. Run: pilotlight pull --force ${model}`;
+      throw new PilotlightError("store_damaged", message);
     });
+  }
+
+  /** Ranges are written as they come, and hashed in order behind them, while the system still has them in memory. */
+  async #fill(target: FileHandle, file: StoredFile, onBytes: (count: number) => void): Promise<Digest> {
+    const copyRange = async (range: ByteRange) => {
+      let position = range.start;
+      for await (const chunk of this.#store.blobs.read(blobKey(file.digest), range)) {
+        // A write that falls short has met a full disk, and the next one says so.
+        for (let done = 0; done < chunk.length; ) {
+          done += (await target.write(chunk, done, chunk.length - done, position + done)).bytesWritten;
+        }
+        position += chunk.length;
+      }
+      return range;
+    };
+    const copied = pMapIterable(
+      split({ start: 0, end: file.sizeBytes }, RANGE_BYTES),
+      (range) => this.#reader(() => patiently(() => copyRange(range))),
+      { concurrency: READERS, backpressure: Infinity },
+    );
+
+    const digester = digesterOf(file);
+    const buffer = Buffer.allocUnsafe(Math.min(file.sizeBytes, HASH_BUFFER_BYTES));
+    for await (const range of copied) {
+      for (const { start, end } of split(range, buffer.length)) {
+        digester.update(buffer.subarray(0, (await target.read(buffer, 0, end - start, start)).bytesRead));
+      }
+      onBytes(range.end - range.start);
+    }
+    return digester.finish();
   }
 }

@@ -3,8 +3,8 @@ import type { Status } from "../core/job.ts";
 import { describeName, type HubName } from "../core/model-name.ts";
 import { checkSize } from "./allowance.ts";
 import { parseNameOrUrl, type Wanted } from "./model-list.ts";
-import { missingFiles, type Puller } from "./pull.ts";
-import { type PlanOptions, plan, totalBytes } from "./steps/plan.ts";
+import type { Puller } from "./pull.ts";
+import { missingFiles, type PlanOptions, plan, totalBytes } from "./steps/plan.ts";
 
 export const RESULTS = ["copied", "unchanged", "skipped", "failed"] as const;
 

@@ -9,15 +9,15 @@ import { claim } from "./claims.ts";
 import type { Digest } from "./digest.ts";
 import type { HubFile } from "./hub/download.ts";
 import type { Manifest } from "./manifest.ts";
+import { Relay, type Transfer } from "./relay.ts";
 import { copyRange, copyWhole } from "./steps/copy.ts";
-import { type Draft, draftOf, type StepContext, survey } from "./steps/draft.ts";
-import { claimedKeys, type Plan, totalBytes } from "./steps/plan.ts";
+import { draftOf, type Part, type StepContext } from "./steps/draft.ts";
+import { claimedKeys, missingFiles, type Plan, totalBytes } from "./steps/plan.ts";
 import { publishFile, publishModel } from "./steps/publish.ts";
-import { type Verification, verify } from "./steps/verify.ts";
+import { type Verified, verify } from "./steps/verify.ts";
 
-const CONNECTIONS = 16;
-/** Enough to copy one file while another is hashed. Each takes twice its size in the store for a moment. */
-const LARGE_FILES_AT_ONCE = 2;
+const FILES_AT_ONCE = 8;
+const RANGES_AT_ONCE = 16;
 
 export interface PullOptions {
   /** Whether the name leaves an older commit for this one. */
@@ -25,131 +25,108 @@ export interface PullOptions {
   onStatus(status: Status): void;
 }
 
-/** Runs the steps of a plan in this process. Its limits on connections and memory hold for all its pulls together. */
+interface Pull {
+  plan: Plan;
+  /** Once one file has failed, the others start nothing new. */
+  signal: AbortSignal;
+  progress(file: HubFile, piece: string, doneBytes: number): void;
+}
+
+/** Runs the steps of a plan in this process. Its bounds on memory hold for all its pulls together. */
 export class Puller {
   readonly context: StepContext;
-  readonly #connection = pLimit(CONNECTIONS);
-  readonly #hashing = pLimit(1);
+  readonly #relay: Relay;
+  readonly #smallFile = pLimit(FILES_AT_ONCE);
+  readonly #readBack = pLimit(1);
 
   constructor(context: StepContext) {
     this.context = context;
+    this.#relay = new Relay(context);
   }
 
   async pull(plan: Plan, { move, onStatus }: PullOptions): Promise<Manifest> {
-    const { store, sizes } = this.context;
+    const { store } = this.context;
     const stored = plan.complete ? await store.manifest(plan.id, plan.commit) : undefined;
     if (stored) return store.pin(plan.askedAs, plan, { move }).then(() => stored);
 
     await claim(store, claimedKeys(plan));
-    const wanted = missingFiles(plan);
-    const progress = tally(progressReporter({ model: plan.id, phase: "mirroring" }, totalBytes(wanted), onStatus));
     const failure = new AbortController();
-    const job = { plan, progress, failure };
-    const digests = new Map<string, Digest>();
-    const copyAll = (files: HubFile[], concurrency: number) =>
-      pMap(files, async (file) => digests.set(file.path, await this.#copy(file, job)), { concurrency });
+    const report = progressReporter({ model: plan.id, phase: "mirroring" }, totalBytes(missingFiles(plan)), onStatus);
+    const pull = { plan, signal: failure.signal, progress: tally(report) };
 
-    try {
-      await Promise.all([
-        copyAll(
-          wanted.filter(({ sizeBytes }) => sizeBytes <= sizes.smallBytes),
-          CONNECTIONS,
-        ),
-        copyAll(
-          wanted.filter(({ sizeBytes }) => sizeBytes > sizes.smallBytes),
-          LARGE_FILES_AT_ONCE,
-        ),
-      ]);
-    } catch (error) {
+    // Two paths can have the same content. Files that the plan found count too: a prune was free to take them since.
+    const copies = new Map<string, Promise<Digest>>();
+    const secure = async ({ path, sizeBytes, digest, held }: Plan["files"][number]) => {
+      const copy = copies.get(digest ?? path) ?? this.#secure({ path, sizeBytes, digest }, held ? quiet(pull) : pull);
+      copies.set(digest ?? path, copy);
+      return { path, sizeBytes, digest: await copy };
+    };
+    const files = await pMap(plan.files, secure, { concurrency: FILES_AT_ONCE }).catch((error: unknown) => {
       failure.abort(error);
       throw error;
-    }
-
-    const files = await pMap(
-      plan.files,
-      async ({ held, ...file }) => {
-        // Before the claim, a prune was free to take what the plan had found.
-        const known = digests.get(file.path) ?? ((await store.holds(file)) ? file.digest : undefined);
-        return { ...file, digest: known ?? (await this.#copy(file, job)) };
-      },
-      { concurrency: CONNECTIONS },
-    );
+    });
     return publishModel(this.context, plan, files, { move });
   }
 
   /** Every step can be repeated, so a file whose store failed, or whose draft another process took, starts over. */
-  #copy(file: HubFile, job: Job): Promise<Digest> {
-    const { context } = this;
-    const attempt = async () => {
-      job.failure.signal.throwIfAborted();
-      if (file.digest && !job.plan.force && (await context.store.holds(file))) return file.digest;
-      if (file.sizeBytes > context.sizes.smallBytes) return this.#copyInParts(file, job);
-      return (await this.#connection(() => copyWhole(context, job.plan, file))).digest;
-    };
-    return pRetry(attempt, { retries: 4, minTimeout: 100, shouldRetry: ({ error }) => isPassing(error) }).then(
-      (digest) => {
-        job.progress(file, "all", file.sizeBytes);
-        return digest;
-      },
-      (error: unknown) => {
-        if (!(error instanceof Gone)) throw error;
-        const message = `Another process keeps changing the parts of ${quote(file.path)}. Try again when it is done.`;
-        throw new PilotlightError("store_unavailable", message, { cause: error });
-      },
-    );
+  async #secure(file: HubFile, pull: Pull): Promise<Digest> {
+    const isPassing = (error: Error) =>
+      error instanceof Gone || PilotlightError.from(error).code === "store_unavailable";
+    try {
+      const retries = { retries: 4, minTimeout: 100, randomize: true };
+      const digest = await pRetry(() => this.#copy(file, pull), {
+        ...retries,
+        shouldRetry: ({ error }) => isPassing(error),
+      });
+      pull.progress(file, "all", file.sizeBytes);
+      return digest;
+    } catch (error) {
+      if (!(error instanceof Gone)) throw error;
+      const message = `Another process keeps changing the parts of ${quote(file.path)}. Try again when it is done.`;
+      throw new PilotlightError("store_unavailable", message, { cause: error });
+    }
   }
 
-  async #copyInParts(file: HubFile, job: Job): Promise<Digest> {
+  async #copy(file: HubFile, { plan, signal, progress }: Pull): Promise<Digest> {
     const { context } = this;
-    const draft = draftOf(context, job.plan, file);
-    await this.#fill(draft, file, job);
+    signal.throwIfAborted();
+    if (file.digest && !plan.force && (await context.store.holds(file))) return file.digest;
+    if (file.sizeBytes <= context.sizes.smallBytes)
+      return (await this.#smallFile(() => copyWhole(context, plan, file))).digest;
 
-    let verification: Verification | undefined;
-    while (!verification?.digest) verification = await this.#hashing(() => verify(context, file, draft, verification));
-    const { seal, digest } = verification;
-    while (!(await publishFile(context, draft, { seal, digest }))) job.failure.signal.throwIfAborted();
-    return digest;
-  }
-
-  async #fill(draft: Draft, file: HubFile, { plan, progress, failure }: Job): Promise<void> {
-    const { context } = this;
-    const present = await survey(context.store, draft);
-    const missing = draft.parts.filter((_, index) => !present[index]);
-    for (const entry of present) if (entry) progress(file, entry.key, entry.sizeBytes);
-
+    const draft = draftOf(context, plan, file);
     const download = context.hub.download(plan, file);
-    const ranges = missing.length > 1 && (await download.servesRanges()) ? missing.map((part) => [part]) : [missing];
-    const copy = (parts: Draft["parts"]) => async () => {
-      failure.signal.throwIfAborted();
-      // Another process may have finished the file, and removed its parts.
-      if (!plan.force && (await context.store.holds(file))) throw new Gone(draft.prefix);
-      await copyRange(context, download, parts, ({ key }, doneBytes) => progress(file, key, doneBytes));
-    };
-    const shouldRetry = ({ error }: { error: Error }) => isPassing(error) && !(error instanceof Gone);
-    const copyPatiently = (parts: Draft["parts"]) =>
-      this.#connection(() => pRetry(copy(parts), { retries: 2, minTimeout: 100, shouldRetry }));
-    await pMap(ranges, copyPatiently, { concurrency: CONNECTIONS });
+    const onProgress = ({ key }: Part, doneBytes: number) => progress(file, key, doneBytes);
+    const transfer = { file, draft, download, signal, onProgress };
+    const ranged = draft.parts.length === 1 || (await download.servesRanges());
+    const verified = await (ranged && this.#relay.suits(draft)
+      ? this.#relay.carry(transfer)
+      : this.#stepwise(transfer, ranged));
+    while (!(await publishFile(context, draft, verified))) signal.throwIfAborted();
+    return verified.digest;
+  }
+
+  async #stepwise({ file, draft, download, signal, onProgress }: Transfer, ranged: boolean): Promise<Verified> {
+    const { context } = this;
+    const ranges = ranged ? draft.parts.map((part) => [part]) : [draft.parts];
+    await pMap(ranges, (parts) => copyRange(context, download, parts, onProgress), {
+      concurrency: RANGES_AT_ONCE,
+      signal,
+    });
+    return this.#readBack(async () => {
+      let result = await verify(context, file, draft);
+      while (!("digest" in result)) result = await verify(context, file, draft, result);
+      return result;
+    });
   }
 }
 
-interface Job {
-  plan: Plan;
-  progress(file: HubFile, piece: string, doneBytes: number): void;
-  /** Once one file has failed, the others start nothing new. */
-  failure: AbortController;
-}
-
-/** One of each content that the store lacks. */
-export function missingFiles({ files }: Plan): HubFile[] {
-  return [...new Map(files.filter(({ held }) => !held).map((file) => [file.digest ?? file.path, file])).values()];
-}
-
-function isPassing(error: Error): boolean {
-  return error instanceof Gone || PilotlightError.from(error).code === "store_unavailable";
+function quiet(pull: Pull): Pull {
+  return { ...pull, progress() {} };
 }
 
 /** Adds up how far each piece of each file has come, though a piece may be done twice. */
-function tally(report: (doneBytes: number) => void): Job["progress"] {
+function tally(report: (doneBytes: number) => void): Pull["progress"] {
   const byPiece = new Map<string, number>();
   const byFile = new Map<string, number>();
   let total = 0;

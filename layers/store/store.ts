@@ -120,8 +120,8 @@ export class Store {
     }
   }
 
-  putRecord(key: string, record: object): Promise<void> {
+  async putRecord(key: string, record: object): Promise<void> {
     const bytes = encodeRecord(record);
-    return this.blobs.write(key, bytes, bytes.length);
+    await this.blobs.write(key, bytes, bytes.length);
   }
 }

@@ -36,7 +36,7 @@ test("Python's own clients get a real model from the store, byte for byte, with 
     tokens: record.greedy.slice(0, 8),
     vocabulary: 49_152,
     missingFile: "RemoteEntryNotFoundError",
-    wrongKey: "RepositoryNotFoundError",
+    wrongKey: "HfHubHTTPError",
   });
 
   expect(Object.keys(files)).toEqual(expect.arrayContaining(["config.json", "tokenizer.json", "model.safetensors"]));

@@ -23,8 +23,10 @@ export function keepsTheContract(newLocation) {
     blobs = await openBlobs(location);
   });
   const put = async (key, content) => {
-    await blobs.write(key, Buffer.from(content), Buffer.byteLength(content));
-    return blobs.stat(key);
+    const version = await blobs.write(key, Buffer.from(content), Buffer.byteLength(content));
+    const entry = await blobs.stat(key);
+    expect(entry.version).toBe(version);
+    return entry;
   };
 
   test("what is written can be read, whole or by range, and replaced", async () => {

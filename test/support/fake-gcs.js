@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { CRC32C } from "@google-cloud/storage";
 import { listen } from "./listen.js";
@@ -20,6 +21,7 @@ export async function startFakeGcs(bucket) {
       name,
       size: String(bytes.length),
       crc32c: `${checksum}`,
+      md5Hash: hash("md5", bytes, "base64"),
       ...stamp,
     };
     objects.set(name, { bytes, metadata });

@@ -28,8 +28,8 @@ export interface BlobStore {
   list(prefix: string): AsyncIterable<Entry>;
   /** Throws `Gone`. A range is not empty. */
   read(key: string, range?: ByteRange): AsyncIterable<Uint8Array>;
-  /** `bytes` must give exactly `sizeBytes`, or throw. A folder is done with each chunk before it asks for the next. */
-  write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array, sizeBytes: number): Promise<void>;
+  /** Gives the new version. A stream must yield exactly `sizeBytes`, or throw. */
+  write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array, sizeBytes: number): Promise<string>;
   /** Writes unless the key is taken, and tells whether it did. Of many at once, one wins. */
   create(key: string, bytes: Uint8Array): Promise<boolean>;
   /**

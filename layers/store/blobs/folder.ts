@@ -35,10 +35,12 @@ export class FolderBlobs implements BlobStore {
     return this.#read({ key }, range);
   }
 
-  write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array): Promise<void> {
+  write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array): Promise<string> {
     return this.#withDraft(async (draft) => {
       await writeFile(draft, bytes, { flush: true });
+      const { version } = entryOf(key, await stat(draft));
       await this.#place(key, (path) => rename(draft, path));
+      return version;
     });
   }
 

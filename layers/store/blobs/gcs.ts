@@ -9,8 +9,8 @@ import { type BlobStore, type Entry, Gone } from "./blob-store.ts";
 const MAX_SOURCES = 32;
 const REQUESTS_AT_ONCE = 16;
 
-/** One request for each object. The client's checksum is slow, and we hash what was stored. */
-const UPLOAD = { resumable: false, validation: false };
+/** One request for each object, checked by Node's MD5: the client's own CRC is JavaScript, and slow. */
+const UPLOAD = { resumable: false, validation: "md5" };
 
 /** Google Cloud Storage. Without `credentials` the client looks in its usual places. */
 export class GcsBlobs implements BlobStore {
@@ -49,14 +49,16 @@ export class GcsBlobs implements BlobStore {
     }
   }
 
-  async write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array): Promise<void> {
-    if (bytes instanceof Uint8Array) await this.#file(key).save(bytes, { resumable: false });
-    else await pipeline(bytes, this.#file(key).createWriteStream(UPLOAD));
+  async write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array): Promise<string> {
+    const file = this.#file(key);
+    if (bytes instanceof Uint8Array) await file.save(bytes, UPLOAD);
+    else await pipeline(bytes, file.createWriteStream(UPLOAD));
+    return String(file.metadata.generation);
   }
 
   async create(key: string, bytes: Uint8Array): Promise<boolean> {
     try {
-      await this.#file(key).save(bytes, { resumable: false, preconditionOpts: { ifGenerationMatch: 0 } });
+      await this.#file(key).save(bytes, { ...UPLOAD, preconditionOpts: { ifGenerationMatch: 0 } });
       return true;
     } catch (error) {
       if (statusOf(error) !== 412) throw error;

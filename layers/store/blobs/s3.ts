@@ -32,7 +32,7 @@ export class S3Blobs implements BlobStore {
     this.#s3 = new S3({
       region: env.AWS_REGION || env.AWS_DEFAULT_REGION || (compatible && !env.AWS_PROFILE ? "us-east-1" : undefined),
       forcePathStyle: compatible,
-      // The SDK's own checksums break many compatible servers, and we hash what was stored.
+      // The SDK's own checksums break many compatible servers. A buffer's hash is signed anyway, and a stream is read back.
       requestChecksumCalculation: "WHEN_REQUIRED",
       responseChecksumValidation: "WHEN_REQUIRED",
       expectContinueHeader: false,
@@ -67,16 +67,14 @@ export class S3Blobs implements BlobStore {
     yield* Body as Readable;
   }
 
-  async write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array, sizeBytes: number): Promise<void> {
+  async write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array, sizeBytes: number): Promise<string> {
     // The SDK does not notice a body that fails, and would wait for the rest of it.
     const failure = new AbortController();
     const abort = (error: unknown) => failure.abort(error);
     const Body = bytes instanceof Uint8Array ? bytes : Readable.from(bytes, { objectMode: false }).on("error", abort);
     try {
-      await this.#s3.putObject(
-        { ...this.#address(key), Body, ContentLength: sizeBytes },
-        { abortSignal: failure.signal },
-      );
+      const object = { ...this.#address(key), Body, ContentLength: sizeBytes };
+      return (await this.#s3.putObject(object, { abortSignal: failure.signal })).ETag ?? "";
     } catch (error) {
       throw failure.signal.reason ?? error;
     } finally {
@@ -114,8 +112,10 @@ export class S3Blobs implements BlobStore {
     };
 
     try {
-      for await (const { Parts = [] } of paginateListParts({ client: this.#s3 }, { ...upload })) {
+      for await (const { Parts = [], IsTruncated } of paginateListParts({ client: this.#s3 }, { ...upload })) {
         for (const part of Parts) copied.set(part.PartNumber, part);
+        // The last page has a marker too, which the SDK would follow for ever.
+        if (!IsTruncated) break;
       }
       const Parts = await pMap(parts, copy, { concurrency: COPIES_AT_ONCE });
       if (deadline.aborted && Parts.some(({ ETag }) => ETag === undefined)) return false;

@@ -67,6 +67,15 @@ export class Download {
     if (next < end) throw this.#fault(`is truncated at ${next} of its`, cause);
   }
 
+  async readInto(target: Uint8Array, start: number, onProgress: (doneBytes: number) => void = () => {}): Promise<void> {
+    let filled = 0;
+    for await (const chunk of this.read({ start, end: start + target.length })) {
+      target.set(chunk, filled);
+      filled += chunk.length;
+      onProgress(filled);
+    }
+  }
+
   async #request({ start, end }: ByteRange): Promise<Reply> {
     const whole = start === 0 && end === this.#file.sizeBytes;
     const get = (url: string) =>

@@ -25,11 +25,7 @@ export async function copyWhole(
   { dryRun = false } = {},
 ): Promise<Content> {
   const bytes = Buffer.allocUnsafe(file.sizeBytes);
-  let filled = 0;
-  for await (const chunk of context.hub.download(origin, file).read({ start: 0, end: file.sizeBytes })) {
-    bytes.set(chunk, filled);
-    filled += chunk.length;
-  }
+  await context.hub.download(origin, file).readInto(bytes, 0);
   const digest = expectDigest(file, await digestOf(file, [bytes]));
   if (!dryRun) await context.store.blobs.write(blobKey(digest), bytes, bytes.length);
   return { bytes, digest };

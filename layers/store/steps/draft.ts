@@ -14,7 +14,7 @@ export const SIZES = {
   /** Up to this, a file is checked in memory and stored in one step. */
   smallBytes: 4 * MIB,
   /** An interruption loses at most this much on each connection. */
-  partBytes: 16 * MIB,
+  partBytes: 8 * MIB,
   /** What one step hashes. At a Lambda's 78 MB/s it takes under four minutes. */
   verifyBytes: 16_384 * MIB,
 };

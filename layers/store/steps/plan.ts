@@ -59,6 +59,11 @@ export function totalBytes(files: { sizeBytes: number }[]): number {
   return files.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
 }
 
+/** One of each content that the store lacks. */
+export function missingFiles({ files }: Plan): HubFile[] {
+  return [...new Map(files.filter(({ held }) => !held).map((file) => [file.digest ?? file.path, file])).values()];
+}
+
 /** What a prune must spare while the plan is carried out. */
 export function claimedKeys(plan: Plan): string[] {
   return plan.files.flatMap((file) => [draftPrefix(plan, file), ...(file.digest ? [blobKey(file.digest)] : [])]);

@@ -1,12 +1,11 @@
 import { PilotlightError, quote } from "../../core/errors.ts";
 import { Gone } from "../blobs/blob-store.ts";
 import { claim, release } from "../claims.ts";
-import type { Digest } from "../digest.ts";
 import { FORMAT_VERSION, type Manifest, type StoredFile } from "../manifest.ts";
 import { blobKey } from "../store.ts";
 import type { Draft, StepContext } from "./draft.ts";
 import { claimedKeys, type Plan } from "./plan.ts";
-import { discard, sealedParts } from "./verify.ts";
+import { discard, sealedParts, type Verified } from "./verify.ts";
 
 const STEP_MS = 5 * 60 * 1000;
 
@@ -14,11 +13,7 @@ const STEP_MS = 5 * 60 * 1000;
  * A step that makes a verified draft a blob: so a blob's key never holds bytes that were not hashed.
  * It gives false if it ran out of time and must be called again.
  */
-export async function publishFile(
-  { store }: StepContext,
-  draft: Draft,
-  { seal, digest }: { seal: string; digest: Digest },
-): Promise<boolean> {
+export async function publishFile({ store }: StepContext, draft: Draft, { seal, digest }: Verified): Promise<boolean> {
   const now = await sealedParts(store, draft).catch(async (error: unknown) => {
     // This step has run before, here or elsewhere.
     if (error instanceof Gone && (await store.holds({ digest, sizeBytes: draft.parts.at(-1)?.end ?? 0 }))) return;

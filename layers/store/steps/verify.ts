@@ -8,14 +8,18 @@ import type { HubFile } from "../hub/download.ts";
 import { LOOKUPS, type Store } from "../store.ts";
 import { type Draft, type StepContext, survey } from "./draft.ts";
 
-/** How far a draft has been hashed. */
-export interface Verification {
+/** A draft that has the right hash. */
+export interface Verified {
   /** Stands for the versions of all its parts, so that what is published is what was hashed. */
+  seal: string;
+  digest: Digest;
+}
+
+/** How far a draft has been hashed. */
+export interface Verifying {
   seal: string;
   hashedParts: number;
   savedState?: string;
-  /** Set once all of it has been hashed, and is right. */
-  digest?: Digest;
 }
 
 export function expectDigest({ path, digest: expected }: HubFile, digest: Digest): Digest {
@@ -24,23 +28,27 @@ export function expectDigest({ path, digest: expected }: HubFile, digest: Digest
   throw new PilotlightError("bad_download", message);
 }
 
+export function sealOf(versions: (string | undefined)[]): string {
+  return hash("sha256", versions.join("\n"));
+}
+
 /** A draft's parts as they are now. Throws `Gone` unless all are there. */
 export async function sealedParts(store: Store, draft: Draft): Promise<{ entries: Entry[]; seal: string }> {
   const entries = (await survey(store, draft)).filter((entry) => entry !== undefined);
   if (entries.length < draft.parts.length) throw new Gone(draft.prefix);
-  return { entries, seal: hash("sha256", entries.map(({ version }) => version).join("\n")) };
+  return { entries, seal: sealOf(entries.map(({ version }) => version)) };
 }
 
 /**
  * A step that hashes what the store has of a file, or as much as one step may. Call it with its own result until that
- * has a digest. A draft with the wrong hash is discarded, since nothing tells which part is at fault.
+ * has a digest.
  */
 export async function verify(
   { store, sizes }: StepContext,
   file: HubFile,
   draft: Draft,
-  earlier?: Verification,
-): Promise<Verification> {
+  earlier?: Verifying,
+): Promise<Verifying | Verified> {
   const { seal, hashedParts, savedState } = earlier ?? { seal: (await sealedParts(store, draft)).seal, hashedParts: 0 };
   const rest = draft.parts.slice(hashedParts);
   const parts = rest.filter(({ start }) => start < rest[0].start + sizes.verifyBytes);
@@ -49,11 +57,14 @@ export async function verify(
 
   const stretches = parts.map(({ key, start, end }) => ({ key, start: 0, end: end - start }));
   for await (const chunk of readAhead(store.blobs, stretches)) digester.update(chunk);
-  const progress = { seal, hashedParts: hashedParts + parts.length };
-  if (parts.length < rest.length) return { ...progress, savedState: resumable?.save() };
+  if (parts.length === rest.length) return conclude(store, file, draft, { seal, digest: digester.finish() });
+  return { seal, hashedParts: hashedParts + parts.length, savedState: resumable?.save() };
+}
 
+/** A draft with the wrong hash is discarded, since nothing tells which part is at fault. */
+export async function conclude(store: Store, file: HubFile, draft: Draft, found: Verified): Promise<Verified> {
   try {
-    return { ...progress, digest: expectDigest(file, digester.finish()) };
+    return { ...found, digest: expectDigest(file, found.digest) };
   } catch (error) {
     await discard(store, draft);
     throw error;

@@ -1,0 +1,36 @@
+import { PilotlightError } from "../../core/errors.ts";
+import { type BlobStore, Gone } from "./blob-store.ts";
+
+/** Throws what the error of a disk or of a cloud's client means to the user. */
+export function explainFault({ location, isLocal }: BlobStore, error: unknown): never {
+  if (error instanceof PilotlightError || error instanceof Gone) throw error;
+  const cause = new Error(location, { cause: error });
+  if (["ENOSPC", "EDQUOT", "EFBIG"].includes((error as NodeJS.ErrnoException).code ?? "")) {
+    throw new PilotlightError("store_full", "The disk is full. Free some space, and try again.", { cause });
+  }
+  const check = isLocal ? "folder's path and permissions" : "bucket's name, the credentials and the region";
+  throw new PilotlightError("store_unavailable", `The store cannot be used. Check the ${check}.`, { cause });
+}
+
+/** The same store, throwing only our own errors. */
+export function explained(blobs: BlobStore): BlobStore {
+  const explain = (error: unknown) => explainFault(blobs, error);
+  async function* stream<T>(items: AsyncIterable<T>): AsyncGenerator<T> {
+    try {
+      yield* items;
+    } catch (error) {
+      explain(error);
+    }
+  }
+  return {
+    location: blobs.location,
+    isLocal: blobs.isLocal,
+    stat: (key) => blobs.stat(key).catch(explain),
+    list: (prefix) => stream(blobs.list(prefix)),
+    read: (key, range) => stream(blobs.read(key, range)),
+    write: (key, bytes, sizeBytes) => blobs.write(key, bytes, sizeBytes).catch(explain),
+    create: (key, bytes) => blobs.create(key, bytes).catch(explain),
+    join: (key, parts, deadline) => blobs.join(key, parts, deadline).catch(explain),
+    remove: (key) => blobs.remove(key).catch(explain),
+  };
+}
