@@ -36,7 +36,7 @@ export class DecoderSession {
    * Fills the spans' blocks, and returns each span's rows of logits, which last until the next call. Single tokens
    * share one pass over the weights. A longer span has its own, which costs little: it is bound by arithmetic.
    */
-  async run(spans: Span[]): Promise<Float32Array[][]> {
+  run(spans: Span[]): Float32Array[][] {
     const { vocabularySize } = this.#shape;
     const size = vocabularySize * spans.reduce((sum, { scored }) => sum + scored, 0);
     if (size > this.#logits.length) this.#logits = new Float32Array(size);
@@ -48,7 +48,7 @@ export class DecoderSession {
     const nextRow = () => this.#logits.subarray(end * vocabularySize, ++end * vocabularySize);
     for (const pass of passes.filter(({ length }) => length > 0)) {
       const feeds = pass === paged ? this.#pageFeeds(pass) : this.#fusedFeeds(pass[0]);
-      await this.#pass(pass, feeds, this.#logits.subarray(end * vocabularySize));
+      this.#pass(pass, feeds, this.#logits.subarray(end * vocabularySize));
       for (const span of pass) rows.set(span, Array.from({ length: span.scored }, nextRow));
     }
     return spans.map((span) => rows.get(span) ?? []);
@@ -64,7 +64,7 @@ export class DecoderSession {
     return pageFeeds(sequences, this.#shape, this.#cache.capacity);
   }
 
-  #pass(spans: Span[], attention: Tensors, logits: Float32Array): Promise<void> {
+  #pass(spans: Span[], attention: Tensors, logits: Float32Array): void {
     const state = this.#cache.tensors;
     if (this.#bound?.state !== state) this.#bound = { state, run: this.#session(state) };
 
@@ -78,7 +78,7 @@ export class DecoderSession {
       ...attention,
     };
     const shape = [scoredRows.length, this.#shape.vocabularySize];
-    return this.#bound.run(inputs, { logits: { data: logits.subarray(0, shape[0] * shape[1]), shape } });
+    this.#bound.run(inputs, { logits: { data: logits.subarray(0, shape[0] * shape[1]), shape } });
   }
 }
 

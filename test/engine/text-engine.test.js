@@ -22,29 +22,29 @@ beforeAll(async () => {
   model = await load();
 });
 
-test("a stop string ends the answer just before it", async () => {
+test("a stop string ends the answer just before it", () => {
   const stop = greedyText.slice(20, 23);
-  const [answer] = await generate(model.newEngine(), tokenJob(prompt, 64, { stop: ["never", stop] }));
+  const [answer] = generate(model.newEngine(), tokenJob(prompt, 64, { stop: ["never", stop] }));
   expect(answer).toMatchObject({ text: greedyText.slice(0, greedyText.indexOf(stop)), reason: "stop" });
 });
 
-test("the start of a stop string is released when the answer ends", async () => {
-  const [answer] = await generate(model.newEngine(), say("hi", { maxTokens: 2, stop: ["aaa"], sampling: forcing(97) }));
+test("the start of a stop string is released when the answer ends", () => {
+  const [answer] = generate(model.newEngine(), say("hi", { maxTokens: 2, stop: ["aaa"], sampling: forcing(97) }));
   expect(answer).toMatchObject({ text: "aa", reason: "length" });
 });
 
-test("the end tokens of the config and of the tokenizer both end an answer, unless ignored", async () => {
+test("the end tokens of the config and of the tokenizer both end an answer, unless ignored", () => {
   for (const token of [299, model.planner.tokenizer.idOf("<|end|>")]) {
     const job = say("hi", { maxTokens: 3, sampling: forcing(token) });
-    const [ended, ignored] = await generate(model.newEngine(), { ...job, ignoreEos: false }, job);
+    const [ended, ignored] = generate(model.newEngine(), { ...job, ignoreEos: false }, job);
     expect(ended).toMatchObject({ text: "", reason: "stop", completionTokens: 1 });
     expect(ignored).toMatchObject({ text: "", reason: "length", completionTokens: 3 });
   }
 });
 
-test("a chat's reply is transformers'", async () => {
+test("a chat's reply is transformers'", () => {
   const [{ messages, reply }] = chats;
-  const [answer] = await generate(
+  const [answer] = generate(
     model.newEngine(),
     textJob({ prompts: [{ kind: "chat", messages }], maxTokens: 24, ignoreEos: false }),
   );
@@ -55,7 +55,7 @@ test("the generation config supplies what a request leaves out", async () => {
   const configured = await load({
     "generation_config.json": { do_sample: false, repetition_penalty: 1.3, max_new_tokens: 24 },
   });
-  const [byDefault, overridden] = await generate(
+  const [byDefault, overridden] = generate(
     configured.newEngine(),
     tokenJob(prompt.slice(0, 40), undefined, { sampling: { temperature: undefined } }),
     tokenJob(prompt, 64, { sampling: { repetitionPenalty: 1 } }),
@@ -68,48 +68,44 @@ test("SentencePiece's leading space stays in a continuation, and goes from a cha
   const spaced = await load({}, "llama-linear-rope");
   const fields = { maxTokens: 2, sampling: forcing(spaced.planner.tokenizer.idOf("▁the")) };
   const chat = textJob({ prompts: [{ kind: "chat", messages: chats[0].messages }], ...fields });
-  const answers = await generate(spaced.newEngine(), say("in", fields), chat, say("in", { ...fields, echo: true }));
+  const answers = generate(spaced.newEngine(), say("in", fields), chat, say("in", { ...fields, echo: true }));
   expect(answers.map(({ text }) => text)).toEqual([" the the", "the the", "in the the"]);
 });
 
-test("seeded choices differ from each other, and not with the batch around them", async () => {
+test("seeded choices differ from each other, and not with the batch around them", () => {
   const job = tokenJob(prompt, 20, { choicesPerPrompt: 3, seed: 7, sampling: { temperature: 1 } });
-  const alone = (await generate(model.newEngine(), job)).map(({ tokens }) => tokens);
+  const alone = generate(model.newEngine(), job).map(({ tokens }) => tokens);
   const crowd = range(40).map((index) =>
     tokenJob(randomTokens(`crowd ${index}`, 1 + index), 30, { sampling: { temperature: 1 } }),
   );
-  const among = await generate(model.newEngine(12), ...crowd, job);
+  const among = generate(model.newEngine(12), ...crowd, job);
   expect(among.slice(-3).map(({ tokens }) => tokens)).toEqual(alone);
   expect(new Set(alone.map(String)).size).toBe(3);
 });
 
-test("a cancelled job stops at the next step and frees its blocks, and its neighbour is unchanged", async () => {
+test("a cancelled job stops at the next step and frees its blocks, and its neighbour is unchanged", () => {
   const engine = model.newEngine();
   const [cancelled] = submit(engine, tokenJob([...prompt, 5], 200));
   const [kept] = submit(engine, tokenJob(prompt, 64));
-  for (const _ of range(10)) await engine.step();
+  for (const _ of range(10)) engine.step();
   const { length } = cancelled.sequence.tokens;
   cancelled.cancel();
-  await drain(engine);
+  drain(engine);
   expect(cancelled.sequence.tokens).toHaveLength(length);
   expect(kept.tokens).toEqual(greedy);
   expect(engine.ledger.available).toBe(engine.ledger.capacity);
 });
 
-test("an echo with no new tokens scores the prompt, and places each token", async () => {
-  const [answer] = await generate(model.newEngine(), say("é the 東", { maxTokens: 0, echo: true, logprobs: 2 }));
+test("an echo with no new tokens scores the prompt, and places each token", () => {
+  const [answer] = generate(model.newEngine(), say("é the 東", { maxTokens: 0, echo: true, logprobs: 2 }));
   expect(answer).toMatchObject({ text: "é the 東", completionTokens: 0, reason: "length" });
   expect(answer.scored.map(({ offset }) => offset)).toEqual([0, 1, 5, 6, 6, 6]);
   expect(Buffer.from(answer.scored.flatMap(({ bytes }) => bytes)).toString()).toBe("é the 東");
   expect(answer.scored.map(({ alternatives }) => alternatives.length)).toEqual([0, 2, 2, 2, 2, 2]);
 });
 
-test("without a limit an answer fills the context, and an empty prompt starts a document", async () => {
-  const [long, empty] = await generate(
-    model.newEngine(),
-    tokenJob(randomTokens("long", 500)),
-    say("", { maxTokens: 1 }),
-  );
+test("without a limit an answer fills the context, and an empty prompt starts a document", () => {
+  const [long, empty] = generate(model.newEngine(), tokenJob(randomTokens("long", 500)), say("", { maxTokens: 1 }));
   expect(long).toMatchObject({ completionTokens: 12, reason: "length" });
   expect(empty.sequence.tokens[0]).toBe(10);
 });

@@ -25,9 +25,9 @@ describe.each(REAL_MODELS)("$id", ({ id, record }) => {
     const divergence = { q8: 0, q4: 0 };
     for (let index = 0; index < windows; index++) {
       const window = tokens.slice(index * WINDOW_TOKENS, (index + 1) * WINDOW_TOKENS);
-      const logits = await exact.logits(window);
+      const logits = exact.logits(window);
       for (const [precision, model] of Object.entries(rounded)) {
-        divergence[precision] += meanDivergence(logits, await model.logits(window)) / windows;
+        divergence[precision] += meanDivergence(logits, model.logits(window)) / windows;
       }
     }
     console.log(`${id}: mean KL divergence over ${windows * WINDOW_TOKENS} tokens`, divergence);

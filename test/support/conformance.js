@@ -14,8 +14,8 @@ export function conformsTo(record, load) {
     model = await load();
   });
 
-  test.each([100, 1])("logits are within 1e-3 of PyTorch's, read %i tokens at a time", async (chunk) => {
-    const logits = await model.logits([...prompt, ...greedy], chunk);
+  test.each([100, 1])("logits are within 1e-3 of PyTorch's, read %i tokens at a time", (chunk) => {
+    const logits = model.logits([...prompt, ...greedy], chunk);
     for (const { position, strided, likeliest, theirLogits } of record.rows) {
       const row = logits[position];
       const ours = [...row.filter((_, token) => token % record.stride === 0), ...likeliest.map((token) => row[token])];
@@ -23,10 +23,10 @@ export function conformsTo(record, load) {
     }
   });
 
-  test("64 greedy tokens are PyTorch's, alone and again after a prefix hit", async () => {
+  test("64 greedy tokens are PyTorch's, alone and again after a prefix hit", () => {
     const engine = model.newEngine();
-    const [alone] = await generate(engine, job);
-    const [again] = await generate(engine, job);
+    const [alone] = generate(engine, job);
+    const [again] = generate(engine, job);
     expect(alone).toMatchObject({ tokens: greedy, text: record.greedyText, cachedTokens: 0 });
     expect(again).toMatchObject({
       tokens: greedy,
@@ -34,41 +34,41 @@ export function conformsTo(record, load) {
     });
   });
 
-  test("they are the same among seven others of other lengths", async () => {
+  test("they are the same among seven others of other lengths", () => {
     const others = [1, 7, 63, 64, 65, 90, 260].map((length) =>
       tokenJob(randomTokens(`other ${length}`, length), 70 - (length % 40)),
     );
-    const answers = await generate(model.newEngine(), ...others.toSpliced(3, 0, job));
+    const answers = generate(model.newEngine(), ...others.toSpliced(3, 0, job));
     expect(answers[3].tokens).toEqual(greedy);
   });
 
-  test("they are the same after preemption", async () => {
+  test("they are the same after preemption", () => {
     // Both prompts fit, but the older sequence soon needs another block.
     const blocks = Math.ceil(prompt.length / BLOCK_TOKENS) + 1;
     const engine = model.newEngine(blocks);
     submit(engine, tokenJob(randomTokens("older", BLOCK_TOKENS - 10), 2 * BLOCK_TOKENS));
     const [answer] = submit(engine, job);
-    while (!engine.idle && engine.scheduler.preemptions === 0) await engine.step();
+    while (!engine.idle && engine.scheduler.preemptions === 0) engine.step();
     expect(engine.scheduler.waiting).toEqual([answer.sequence]);
     expect(answer.sequence.tokens.length).toBeGreaterThan(prompt.length);
 
-    await drain(engine);
+    drain(engine);
     expect(answer).toMatchObject({ tokens: greedy, text: record.greedyText });
     expect(engine.ledger.available).toBe(blocks);
   });
 
-  test("an echo's log probabilities are PyTorch's, though the prompt is in the cache", async () => {
+  test("an echo's log probabilities are PyTorch's, though the prompt is in the cache", () => {
     const engine = model.newEngine();
-    await generate(engine, tokenJob(prompt, 1));
-    const [{ scored }] = await generate(engine, { ...job, echo: true, logprobs: 0 });
+    generate(engine, tokenJob(prompt, 1));
+    const [{ scored }] = generate(engine, { ...job, echo: true, logprobs: 0 });
     const [first, ...rest] = scored.map(({ logprob }) => logprob);
     expect(first).toBeNull();
     expect(largestDifference(rest, record.logprobs)).toBeLessThan(1e-3);
   });
 
-  test("a repetition penalty gives PyTorch's tokens", async () => {
+  test("a repetition penalty gives PyTorch's tokens", () => {
     const sampling = { temperature: 0, repetitionPenalty: 1.3 };
-    const [answer] = await generate(model.newEngine(), tokenJob(prompt.slice(0, 40), 24, { sampling }));
+    const [answer] = generate(model.newEngine(), tokenJob(prompt.slice(0, 40), 24, { sampling }));
     expect(answer.tokens).toEqual(record.penalized);
   });
 

@@ -33,13 +33,13 @@ export async function compile(files, precision, folder) {
     newEngine: (blocks = 64) => new TextEngine(newSession(blocks), planner),
 
     /** The logits at every position, computed `chunk` tokens at a time. */
-    async logits(tokens, chunk = 100) {
+    logits(tokens, chunk = 100) {
       const blocks = range(Math.ceil(tokens.length / BLOCK_TOKENS)).reverse();
       const decoder = newSession(blocks.length);
       const rows = [];
       for (let start = 0; start < tokens.length; start += chunk) {
         const piece = tokens.slice(start, start + chunk);
-        const [fresh] = await decoder.run([{ tokens: piece, start, blocks, scored: piece.length }]);
+        const [fresh] = decoder.run([{ tokens: piece, start, blocks, scored: piece.length }]);
         rows.push(...fresh.map((row) => row.slice()));
       }
       return rows;
@@ -62,14 +62,14 @@ export function submit(engine, job) {
   return answers;
 }
 
-export async function drain(engine) {
-  while (!engine.idle) await engine.step();
+export function drain(engine) {
+  while (!engine.idle) engine.step();
 }
 
 /** Runs jobs together, and gives all their choices. */
-export async function generate(engine, ...jobs) {
+export function generate(engine, ...jobs) {
   const answers = jobs.flatMap((job) => submit(engine, job));
-  await drain(engine);
+  drain(engine);
   return answers;
 }
 

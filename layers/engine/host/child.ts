@@ -9,16 +9,12 @@ import type { Submission, TextEngine } from "../text/text-engine.ts";
 import { Outbox } from "./outbox.ts";
 import type { Command } from "./protocol.ts";
 
-/** A step's outputs are large and cheap to free while young. Left to pile up, they bring on full collections. */
-const TOKENS_PER_COLLECTION = 8;
-
 class ModelService {
   readonly #outbox = new Outbox();
   readonly #submissions = new Map<number, Submission>();
   #loaded: { engine: TextEngine; model: string; fingerprint: string } | undefined;
   #onReserved = () => {};
   #stepping = false;
-  #uncollectedTokens = 0;
 
   obey(command: Command): void {
     switch (command.type) {
@@ -83,10 +79,7 @@ class ModelService {
     while (!engine.idle) {
       // Lets in the commands that came during the last step.
       await setImmediate();
-      this.#uncollectedTokens += await engine.step();
-      if (this.#uncollectedTokens < TOKENS_PER_COLLECTION) continue;
-      globalThis.gc?.({ type: "minor" });
-      this.#uncollectedTokens = 0;
+      engine.step();
     }
     this.#stepping = false;
   }

@@ -12,8 +12,8 @@ const CHILD = createRequire(import.meta.url).resolve("#model-process");
 /** Has glibc put the weights on huge pages, which saves a twentieth of each decoding step. Others ignore it. */
 const CHILD_DEFAULTS = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1" };
 
-/** The process collects its garbage between steps, and on one thread: the cores are all in use. */
-const NODE_FLAGS = ["--expose-gc", "--single-threaded-gc"];
+/** The process collects its garbage on one thread: the cores are all in use. */
+const NODE_FLAGS = ["--single-threaded-gc"];
 
 interface Pending {
   resolve(): void;

@@ -47,14 +47,12 @@ export class TextEngine {
     };
   }
 
-  /** Returns how many tokens it computed. */
-  async step(): Promise<number> {
-    // Not sooner: a running step is writing to their blocks.
+  step(): void {
     for (const choice of this.#cancelled) this.scheduler.remove(choice);
     this.#cancelled.clear();
 
     const chunks = this.scheduler.schedule();
-    const logits = await this.#session.run(
+    const logits = this.#session.run(
       chunks.map(({ sequence, count }) => ({
         tokens: sequence.tokens.slice(sequence.computed, sequence.computed + count),
         start: sequence.computed,
@@ -68,6 +66,5 @@ export class TextEngine {
       for (const row of logits[index]) chunk.sequence.accept(row);
       if (chunk.sequence.finished) this.scheduler.remove(chunk.sequence);
     }
-    return chunks.reduce((sum, { count }) => sum + count, 0);
   }
 }
