@@ -1,5 +1,7 @@
 // The vocabulary of every layer. Jobs and events are plain JSON, so they cross processes as they are.
 
+import { describeSize } from "./byte-size.ts";
+
 export interface Message {
   role: "system" | "user" | "assistant";
   content: string;
@@ -113,5 +115,5 @@ export function choiceCount(job: Job): number {
 export function describeStatus({ model, phase, progress }: Status): string {
   if (!progress) return `${phase} ${model}`;
   const percent = Math.floor((100 * progress.doneBytes) / progress.totalBytes);
-  return `${phase} ${model}: ${percent}% of ${Math.ceil(progress.totalBytes / 1e6)} MB`;
+  return `${phase} ${model}: ${percent}% of ${describeSize(progress.totalBytes)}`;
 }

@@ -32,20 +32,16 @@ export function pageFeeds(sequences: Newest[], shape: AttentionShape, capacity: 
     const slot = places[places.length - 1] * BLOCK_TOKENS + (position % BLOCK_TOKENS);
     return Array.from({ length: keyHeads }, (_, head) => [0, head, slot]).flat();
   });
+  // A shorter sequence is padded with its own first page, which the mask hides.
+  const scoreRow = (owner: number, keyHead: number, member: number, index: number) =>
+    (pagesOf[owner][index] ?? pagesOf[owner][0]) * heads + keyHead * group + member;
 
   return {
     paged: { data: Uint8Array.of(1), shape: [] },
     newRows: { data: BigInt64Array.from(newRows, BigInt), shape: [sequences.length, keyHeads, 3] },
     tiles: table(Int32Array, [pages.length, keyHeads], (page, head) => head * capacity + pages[page].place),
     pageOwners: table(Int32Array, [pages.length], (page) => pages[page].owner),
-    // A shorter sequence is padded with its own first page, which the mask hides.
-    scoresBySequence: table(
-      Int32Array,
-      [sequences.length, keyHeads, group, longest],
-      (owner, keyHead, member, index) => {
-        return (pagesOf[owner][index] ?? pagesOf[owner][0]) * heads + keyHead * group + member;
-      },
-    ),
+    scoresBySequence: table(Int32Array, [sequences.length, keyHeads, group, longest], scoreRow),
     scoresByPage: table(Int32Array, [pages.length, keyHeads, group], (page, keyHead, member) => {
       const { owner, index } = pages[page];
       return (owner * heads + keyHead * group + member) * longest + index;

@@ -55,6 +55,7 @@ export class LocalCopies {
     return locate(this.folder, files);
   }
 
+  /** The copy is not flushed to disk. One that a power cut leaves short is fetched again. */
   async #copy(model: string, file: StoredFile, onBytes: (count: number) => void): Promise<void> {
     const { blobs } = this.folder;
     const key = blobKey(file.digest);

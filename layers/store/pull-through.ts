@@ -19,9 +19,8 @@ export interface FillOptions {
 export class PullThrough implements RepositorySource {
   readonly #puller: Puller;
   readonly #allowance: Allowance;
-  /** By name, so that a crowd asks the Hub once; and by commit, so that different names fetch once. */
+  /** So that a crowd asks the Hub once. */
   readonly #plans = new SharedWork<Plan>();
-  readonly #pulls = new SharedWork<Manifest>();
 
   constructor(puller: Puller, allowance: Allowance) {
     this.#puller = puller;
@@ -46,11 +45,7 @@ export class PullThrough implements RepositorySource {
   async fill(name: HubName, { inspect, onStatus = () => {} }: FillOptions = {}): Promise<Manifest> {
     const planned = await this.#plans.run(nameKey(name), onStatus, () => this.#plan(name));
     await inspect?.(planned);
-    const manifest = await this.#pulls.run(`${planned.id}@${planned.commit}`, onStatus, (tell) =>
-      this.#puller.pull(planned, { move: false, onStatus: tell }),
-    );
-    await this.#puller.context.store.pin(name, manifest, { move: false });
-    return manifest;
+    return this.#puller.pull(planned, { move: false, onStatus });
   }
 
   async #plan(name: HubName): Promise<Plan> {

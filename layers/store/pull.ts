@@ -10,6 +10,7 @@ import type { Digest } from "./digest.ts";
 import type { HubFile } from "./hub/download.ts";
 import type { Manifest } from "./manifest.ts";
 import { Relay, type Transfer } from "./relay.ts";
+import { SharedWork } from "./shared-work.ts";
 import { copyRange, copyWhole } from "./steps/copy.ts";
 import { draftOf, type Part, type StepContext } from "./steps/draft.ts";
 import { claimedKeys, missingFiles, type Plan, totalBytes } from "./steps/plan.ts";
@@ -36,6 +37,7 @@ interface Pull {
 export class Puller {
   readonly context: StepContext;
   readonly #relay: Relay;
+  readonly #pulls = new SharedWork<Manifest>();
   readonly #smallFile = pLimit(FILES_AT_ONCE);
   readonly #readBack = pLimit(1);
 
@@ -44,10 +46,18 @@ export class Puller {
     this.#relay = new Relay(context);
   }
 
+  /** However many ask for the same files at once, and by whatever names, they are fetched once. */
   async pull(plan: Plan, { move, onStatus }: PullOptions): Promise<Manifest> {
+    const key = JSON.stringify([plan.id, plan.commit, plan.force, plan.files.map(({ path }) => path)]);
+    const manifest = await this.#pulls.run(key, onStatus, (tell) => this.#carryOut(plan, { move, onStatus: tell }));
+    await this.context.store.pin(plan.askedAs, plan, { move });
+    return manifest;
+  }
+
+  async #carryOut(plan: Plan, { move, onStatus }: PullOptions): Promise<Manifest> {
     const { store } = this.context;
     const stored = plan.complete ? await store.manifest(plan.id, plan.commit) : undefined;
-    if (stored) return store.pin(plan.askedAs, plan, { move }).then(() => stored);
+    if (stored) return stored;
 
     await claim(store, claimedKeys(plan));
     const failure = new AbortController();

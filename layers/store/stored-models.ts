@@ -25,7 +25,7 @@ export class StoredModels {
   readonly #copies: LocalCopies;
   readonly #cache: Store;
   readonly #configs = new SharedWork<ModelFiles>();
-  readonly #openings = new SharedWork<LocalModel>();
+  readonly #checks = new SharedWork<LocalModel>();
   readonly #checkedAt = new Map<string, number>();
 
   constructor(context: StepContext, source: PullThrough, cache: Store) {
@@ -35,27 +35,34 @@ export class StoredModels {
     this.#copies = new LocalCopies(context.store, cache);
   }
 
-  open(name: HubName, { vet, onStatus }: OpenOptions): Promise<LocalModel> {
+  async open(name: HubName, options: OpenOptions): Promise<LocalModel> {
     const key = nameKey(name);
-    return this.#openings.run(key, onStatus, async (tell) => {
-      const options = { vet, onStatus: tell };
-      const { folder } = this.#copies;
-      const cached = await whole(folder, name);
-      const isFresh = folder === this.#context.store || Date.now() - (this.#checkedAt.get(key) ?? 0) < FRESH_MS;
-      if (cached && isFresh) return this.#localize(cached, options);
+    const { folder } = this.#copies;
+    const cached = await whole(folder, name);
+    if (cached && folder === this.#context.store) return this.#localize(cached, options);
 
-      const model = await this.#refresh(name, options).catch((error: unknown) => {
-        if (cached && PilotlightError.from(error).code === "store_unavailable") return this.#localize(cached, options);
-        throw error;
-      });
-      this.#checkedAt.set(key, Date.now());
-      return model;
-    });
+    const check = () =>
+      this.#checks.run(key, options.onStatus, (onStatus) => this.#check(name, cached, { ...options, onStatus }));
+    const checkedAt = this.#checkedAt.get(key);
+    if (!cached || checkedAt === undefined) return check();
+    // No request waits for a later check. If one fails, the next request makes its own and is told why.
+    if (Date.now() - checkedAt > FRESH_MS) check().catch(() => this.#checkedAt.delete(key));
+    return this.#localize(cached, options);
   }
 
   async list(): Promise<ModelListing[]> {
     const stored = await this.#context.store.list();
     return stored.map(({ name, manifest }) => ({ id: name, createdAt: new Date(manifest.storedAt) }));
+  }
+
+  /** A store that does not answer leaves the cached copy in use. */
+  async #check(name: HubName, cached: Manifest | undefined, options: OpenOptions): Promise<LocalModel> {
+    const model = await this.#refresh(name, options).catch((error: unknown) => {
+      if (cached && PilotlightError.from(error).code === "store_unavailable") return this.#localize(cached, options);
+      throw error;
+    });
+    this.#checkedAt.set(nameKey(name), Date.now());
+    return model;
   }
 
   async #refresh(name: HubName, options: OpenOptions): Promise<LocalModel> {
@@ -77,16 +84,9 @@ export class StoredModels {
     return { id: manifest.id, revision: manifest.commit, files };
   }
 
-  async #vet(model: Plan | Manifest, { vet }: OpenOptions): Promise<void> {
-    const config = await this.#configs.run(
-      model.commit,
-      () => {},
-      () => this.#configOf(model),
-    );
-    await vet(
-      config,
-      model.files.map(({ path }) => path),
-    );
+  async #vet(model: Plan | Manifest, { vet, onStatus }: OpenOptions): Promise<void> {
+    const names = model.files.map(({ path }) => path);
+    await vet(await this.#configs.run(model.commit, onStatus, () => this.#configOf(model)), names);
   }
 
   /** A copy in the cache, where no prune can take it before it is read. */

@@ -27,7 +27,7 @@ afterEach(() => hub.close());
 test("models are pulled, listed, verified, removed and pruned", async () => {
   const pulled = await cli("pull", "acme/a", "https://huggingface.co/ACME/b");
   expect(pulled.stdout).toMatch(/^copied +acme\/a: commit \w{7}, 1 kB, 1 kB of it new\ncopied +acme\/b: /);
-  expect(pulled.stderr).toMatch(/^mirroring acme\/a: 0%[^\r]*acme\/b: 100% of 1 MB\n$/);
+  expect(pulled.stderr).toMatch(/^mirroring acme\/a: 0%[^\r]*acme\/b: 100% of 9 kB\n$/);
   expect((await cli("models")).stdout).toMatch(/^MODEL.*\nacme\/a +\w{7} +1 kB +\d{4}-.*\nacme\/b .*\n$/);
   expect(await cli("verify")).toMatchObject({ code: 0, stdout: expect.stringContaining("2 of 2 models are intact") });
 

@@ -145,9 +145,10 @@ test("a bucket's model is served from the cache, which follows a pull and outlas
   vi.useFakeTimers({ toFake: ["Date"] });
   onTestFinished(() => vi.useRealTimers());
   vi.advanceTimersByTime(31_000);
-  expect((await open("tiny")).revision).toBe(later);
+  expect((await open("tiny")).revision).toBe(commit);
+  await expect.poll(async () => (await open("tiny")).revision, { timeout: 10_000 }).toBe(later);
   reachable = false;
-  vi.advanceTimersByTime(31_000);
+  ({ catalog } = await openParts(root, { url: hub.url }, { cache, wrap }));
   expect((await open("tiny")).revision).toBe(later);
   await expect(open("acme/other")).rejects.toMatchObject({ code: "store_unavailable", status: 503 });
 });

@@ -63,6 +63,12 @@ test("a pull fetches each byte once, resolves each file once, and leaves nothing
   expect([await keysOf(store.blobs, "drafts/"), await keysOf(store.blobs, "claims/")]).toEqual([[], []]);
 });
 
+test("a mirror and a request for the same model share one download", async () => {
+  const parts = await open();
+  await Promise.all([parts.pull(MODEL), parts.source.repository(parseHubName("acme/tiny"))]);
+  expect(weightBytesAsked()).toBe(1_950_000);
+});
+
 test("files that any model holds are not fetched again, unless forced", async () => {
   await pull(MODEL);
   hub.push("other/copy", { ...FILES, "extra.txt": "new" });
@@ -185,6 +191,13 @@ describe("with a Hub that", () => {
       expect(times[1] - times[0]).toBeGreaterThanOrEqual(1000);
     },
   );
+
+  test("answers 429 again and again without saying how long, the waits grow", async () => {
+    hub.intercept = (_, response) => hub.requests.length <= 5 && response.writeHead(429).end();
+    const waits = [];
+    await (await open({}, { onRateLimit: (seconds) => waits.push(1000 * seconds) })).pull(MODEL);
+    expect(waits).toEqual([2, 4, 8, 16, 32]);
+  });
 
   test("ignores ranges, a large file is read in one pass, also to fill gaps", async () => {
     const ignore =

@@ -87,8 +87,8 @@ export class S3Blobs implements BlobStore {
       await this.#s3.putObject({ ...this.#address(key), Body: bytes, IfNoneMatch: "*" });
       return true;
     } catch (error) {
-      // 409 is a race that is not settled yet.
-      if (statusOf(error) === 409) return this.create(key, bytes);
+      // A race that is not settled yet.
+      if (error instanceof Error && error.name === "ConditionalRequestConflict") return this.create(key, bytes);
       if (statusOf(error) !== 412) throw error;
       return false;
     }

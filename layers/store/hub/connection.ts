@@ -31,12 +31,14 @@ export interface Reply {
 export class HubConnection {
   readonly url: string;
   readonly #options: HubOptions;
+  readonly #firstRetryMs: number;
   /** Shared by all requests, so that one 429 holds the others back too. */
   #resumeAt = 0;
 
   constructor(options: HubOptions) {
     this.url = options.url;
     this.#options = options;
+    this.#firstRetryMs = options.firstRetryMs ?? 500;
   }
 
   /** A reply that is a success, or a range past the end. `subject` is the model's name, for messages. */
@@ -53,7 +55,7 @@ export class HubConnection {
   }
 
   retrying<T>(attempt: () => Promise<T>, isPassing: (error: Error) => boolean): Promise<T> {
-    const minTimeout = this.#options.firstRetryMs ?? 500;
+    const minTimeout = this.#firstRetryMs;
     return pRetry(attempt, { retries: TRIES - 1, minTimeout, shouldRetry: ({ error }) => isPassing(error) });
   }
 
@@ -61,8 +63,10 @@ export class HubConnection {
     for (let waits = 0; ; waits++) {
       while (Date.now() < this.#resumeAt) await sleep(this.#resumeAt - Date.now());
       const sent = await this.#send(url, headers);
-      const seconds = secondsToWait(sent.response);
-      if (!(seconds <= RATE_LIMIT.longestSeconds) || waits === RATE_LIMIT.waitsPerRequest) return sent;
+      const backoff = sent.response.status === 429 ? (this.#firstRetryMs * 2 ** (waits + 1)) / 1000 : undefined;
+      const seconds = secondsToWait(sent.response) ?? backoff;
+      if (seconds === undefined || seconds > RATE_LIMIT.longestSeconds || waits === RATE_LIMIT.waitsPerRequest)
+        return sent;
 
       if (Date.now() >= this.#resumeAt) this.#options.onRateLimit?.(seconds);
       this.#resumeAt = Math.max(this.#resumeAt, Date.now() + 1000 * seconds);
@@ -102,8 +106,9 @@ export class HubConnection {
   }
 }
 
-/** NaN unless the reply says that the allowance is spent. */
-function secondsToWait({ status, headers }: Response): number {
+/** If the reply says that the allowance is spent, and for how long. */
+function secondsToWait({ status, headers }: Response): number | undefined {
   const untilReset = headers.get("ratelimit")?.match(/;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)/)?.[1];
-  return Number(untilReset ?? (status === 429 ? headers.get("retry-after") : undefined) ?? Number.NaN);
+  const seconds = untilReset ?? (status === 429 ? headers.get("retry-after")?.match(/^\d+$/)?.[0] : undefined);
+  return seconds === undefined ? undefined : Number(seconds);
 }
