@@ -5,7 +5,7 @@ import { PilotlightError } from "../core/errors.ts";
 import type { HubName } from "../core/model-name.ts";
 import { type BlobStore, Gone } from "./blobs/blob-store.ts";
 import type { Digest } from "./digest.ts";
-import { FORMAT_VERSION, Manifest, Ref, type StoredFile } from "./manifest.ts";
+import { Commit, FORMAT_VERSION, Manifest, Ref, type StoredFile } from "./manifest.ts";
 
 /** For requests that carry little, such as asking whether an object is there. */
 export const LOOKUPS = { concurrency: 16 };
@@ -35,7 +35,11 @@ export class Store {
 
   async find(name: HubName): Promise<Manifest | undefined> {
     const ref = await this.pinOf(name);
-    return this.manifest(ref?.id ?? name.repository, ref?.commit ?? name.revision);
+    if (ref) return this.manifest(ref.id, ref.commit);
+    if (!Commit.safeParse(name.revision).success) return undefined;
+    // The Hub's clients ask for a branch and then for its commit, both under a name that may be an old one.
+    const main = await this.pinOf({ ...name, revision: "main" });
+    return this.manifest(main?.id ?? name.repository, name.revision);
   }
 
   /** The commit that a name is pinned to, even if its manifest is gone. */

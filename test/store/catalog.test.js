@@ -42,7 +42,8 @@ test("a model is fetched once however many ask, with progress, and without other
 test("a stored model opens by each of its names with the Hub gone", async () => {
   await open("tiny");
   hub.close();
-  for (const name of ["TINY", "acme/tiny", `Acme/Tiny@${commit}`]) expect((await open(name)).revision).toBe(commit);
+  for (const name of ["TINY", "acme/tiny", `Acme/Tiny@${commit}`, `tiny@${commit}`])
+    expect((await open(name)).revision).toBe(commit);
   await expect(open("acme/other")).rejects.toMatchObject({ code: "hub_unavailable", status: 503 });
 });
 

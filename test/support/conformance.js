@@ -14,8 +14,12 @@ export function conformsTo(record, load) {
     model = await load();
   });
 
-  test.each([100, 1])("logits are within 1e-3 of PyTorch's, read %i tokens at a time", (chunk) => {
-    const logits = model.logits([...prompt, ...greedy], chunk);
+  test.each([
+    [100, {}],
+    [1, {}],
+    [1, { batched: true }],
+  ])("logits are within 1e-3 of PyTorch's, read %i tokens at a time %o", (chunk, options) => {
+    const logits = model.logits([...prompt, ...greedy], chunk, options);
     for (const { position, strided, likeliest, theirLogits } of record.rows) {
       const row = logits[position];
       const ours = [...row.filter((_, token) => token % record.stride === 0), ...likeliest.map((token) => row[token])];

@@ -32,14 +32,15 @@ export async function compile(files, precision, folder) {
     newSession,
     newEngine: (blocks = 64) => new TextEngine(newSession(blocks), planner),
 
-    /** The logits at every position, computed `chunk` tokens at a time. */
-    logits(tokens, chunk = 100) {
+    /** The logits at every position, computed `chunk` tokens at a time, alone or in a batch with another sequence. */
+    logits(tokens, chunk = 100, { batched = false } = {}) {
       const blocks = range(Math.ceil(tokens.length / BLOCK_TOKENS)).reverse();
-      const decoder = newSession(blocks.length);
+      const decoder = newSession(blocks.length + 1);
+      const others = batched ? [{ tokens: [1], start: 0, blocks: [blocks.length], scored: 0 }] : [];
       const rows = [];
       for (let start = 0; start < tokens.length; start += chunk) {
         const piece = tokens.slice(start, start + chunk);
-        const [fresh] = decoder.run([{ tokens: piece, start, blocks, scored: piece.length }]);
+        const fresh = decoder.run([...others, { tokens: piece, start, blocks, scored: piece.length }]).at(-1);
         rows.push(...fresh.map((row) => row.slice()));
       }
       return rows;
