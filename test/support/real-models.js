@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { parseSettings } from "../../layers/core/settings.ts";
-import { vetTextModel } from "../../layers/engine/text/blueprint.ts";
+import { locate } from "../../layers/store/local-copies.ts";
 import { readRecord } from "./records.js";
 import { openParts } from "./store.js";
 
@@ -13,8 +13,8 @@ export const REAL_MODELS = [
 export async function fetchModel(id) {
   const { revision } = REAL_MODELS.find((model) => model.id === id).record;
   const { hubUrl, hubToken, hubStallSeconds } = parseSettings({}, [process.env]);
-  const kept = (name) => fileURLToPath(new URL(`../../.cache/${name}`, import.meta.url));
   const hub = { url: hubUrl, token: hubToken, stallSeconds: hubStallSeconds, firstRetryMs: 500 };
-  const { catalog } = await openParts(kept("test-store"), hub, { cache: kept("test-cache") });
-  return catalog.open(`${id}@${revision}`, { vet: vetTextModel, onStatus() {} });
+  const { store, source } = await openParts(fileURLToPath(new URL("../../.cache/test-store", import.meta.url)), hub);
+  const { files } = await source.repository({ repository: id, revision });
+  return { files: locate(store, files) };
 }
