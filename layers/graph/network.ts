@@ -19,10 +19,8 @@ export function sideBySide(projections: Parameters[]): Parameters {
   };
 }
 
-/** The tables at either end of a network lose the most to rounding, so they keep 8 bits. */
-const EMBEDDINGS: Quantization = { bits: 8, blockSize: 32 };
-/** This one is read whole in every step, and its blocks' scales with it. */
-const OUTPUT_LAYER: Quantization = { bits: 8, blockSize: 64 };
+/** The tables at either end of a network lose the most to rounding, so they keep 8 bits in small blocks. */
+const TABLES: Quantization = { bits: 8, blockSize: 32 };
 
 /**
  * Larger blocks are faster. But a product's input is rounded in the same blocks, and the outliers of the
@@ -99,11 +97,11 @@ export class Network {
 
   /** The rows of `table` that `indices` name. The table stays on disk but for the rows that are used. */
   embed(indices: Value, table: Weight): Value {
-    const { bits, blockSize } = EMBEDDINGS;
+    const { bits, blockSize } = TABLES;
     if (this.#precision === "fp32" || table.shape[1] % blockSize !== 0) {
       return this.graph.op("Gather", [this.exact(table), indices]);
     }
-    const [codes, scales] = this.#quantized(table, EMBEDDINGS, table.shape);
+    const [codes, scales] = this.#quantized(table, TABLES, table.shape);
     return this.graph.op("com.microsoft.GatherBlockQuantized", [codes, indices, scales], {
       bits,
       block_size: blockSize,
@@ -114,7 +112,7 @@ export class Network {
   unembed(x: Value, weight: Weight): Value {
     if (this.#precision === "fp32") return this.#product(x, { weight });
     const { means, deviations, standard } = standardize(weight);
-    const varying = this.#product(this.multiply(x, this.exact(deviations)), { weight: standard }, OUTPUT_LAYER);
+    const varying = this.#product(this.multiply(x, this.exact(deviations)), { weight: standard }, TABLES);
     return this.add(varying, this.#product(x, { weight: means }));
   }
 

@@ -9,11 +9,8 @@ import type { Command, Report } from "./protocol.ts";
 /** By its name in package.json, so that it is the built file even when this one runs from source. */
 const CHILD = createRequire(import.meta.url).resolve("#model-process");
 
-/**
- * Has glibc put the weights on huge pages, which saves a twentieth of each decoding step, and keep a step's
- * thousands of small allocations at hand. Other C libraries ignore it.
- */
-const CHILD_DEFAULTS = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=512:glibc.malloc.mxfast=0" };
+/** Has glibc put the weights on huge pages, which saves a twentieth of each decoding step. Others ignore it. */
+const CHILD_DEFAULTS = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1" };
 
 /** The process collects its garbage on one thread: the cores are all in use. */
 const NODE_FLAGS = ["--single-threaded-gc"];
