@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 
-const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
+/** Interrupted work has this long to be taken up again, before what it left may be removed. */
+export const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
 
 /** Lends a fresh path in `scratchFolder`, and removes whatever is left there afterwards. */
 export async function withDraft<T>(scratchFolder: string, use: (draft: string) => Promise<T>): Promise<T> {

@@ -7,15 +7,13 @@
 import { hash, randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
+import { ABANDONED_AFTER_MS } from "../core/atomic.ts";
 import { PilotlightError } from "../core/errors.ts";
 import type { Entry } from "./blobs/blob-store.ts";
 import type { Store } from "./store.ts";
 
 const CLAIMS = "claims/pulls/";
 const LEASES = "claims/prunes/";
-
-/** An interrupted pull has this long to be run again, before a prune may take what it fetched. */
-export const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
 
 /** A lease is renewed often, and its holder stops well before others take it for dead. */
 const LEASE_MS = { renew: 2000, trusted: 12_000, dead: 20_000 };

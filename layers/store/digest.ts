@@ -35,9 +35,9 @@ export function digesterOf(file: Hashable): Digester {
   return digesterOver(file, isGit(file) ? createHash("sha1").update(`blob ${file.sizeBytes}\0`) : createHash("sha256"));
 }
 
-export async function digestOf(file: Hashable, bytes: AsyncIterable<Uint8Array> | Uint8Array[]): Promise<Digest> {
+export function digestOf(file: Hashable, bytes: Uint8Array): Digest {
   const digester = digesterOf(file);
-  for await (const chunk of bytes) digester.update(chunk);
+  digester.update(bytes);
   return digester.finish();
 }
 

@@ -23,7 +23,7 @@ export const manifestKey = (id: string, commit: string): string => `manifests/${
 const refKey = ({ repository, revision }: HubName): string =>
   `refs/${repository.toLowerCase()}/@${encodeURIComponent(revision)}.json`;
 
-export const encodeRecord = (record: object): Uint8Array => Buffer.from(`${JSON.stringify(record, null, 2)}\n`);
+const encodeRecord = (record: object): Uint8Array => Buffer.from(`${JSON.stringify(record, null, 2)}\n`);
 
 /** Models, over any blob store. docs/store.md gives the layout. Any number of processes can share one. */
 export class Store {

@@ -1,13 +1,14 @@
 // What an operator does to a store: check it, take a model out, and free the space.
 
 import pMap from "p-map";
+import { ABANDONED_AFTER_MS } from "../core/atomic.ts";
 import { PilotlightError } from "../core/errors.ts";
 import type { Status } from "../core/job.ts";
 import { describeName, type HubName } from "../core/model-name.ts";
 import { progressReporter } from "../core/progress.ts";
 import { type Entry, Gone } from "./blobs/blob-store.ts";
 import { readAhead } from "./blobs/read-ahead.ts";
-import { ABANDONED_AFTER_MS, withLease } from "./claims.ts";
+import { withLease } from "./claims.ts";
 import { type Digest, digesterOf } from "./digest.ts";
 import type { Manifest, StoredFile } from "./manifest.ts";
 import { totalBytes } from "./steps/plan.ts";

@@ -11,7 +11,7 @@ const LIMITS = { blockTokens: BLOCK_TOKENS, maxRunning: 32, maxStepTokens: 128 }
 
 export interface Submission {
   promptTokens: number;
-  /** Takes effect before the next step. */
+  /** Call it between steps, not from `emit`. */
   cancel(): void;
 }
 
@@ -21,7 +21,6 @@ export class TextEngine {
   readonly scheduler: Scheduler<Choice>;
   readonly #session: DecoderSession;
   readonly #planner: Planner;
-  readonly #cancelled = new Set<Choice>();
 
   constructor(session: DecoderSession, planner: Planner) {
     this.ledger = new BlockLedger(session.blockCount);
@@ -42,15 +41,12 @@ export class TextEngine {
     return {
       promptTokens: plans.reduce((sum, { leads, prompt }) => sum + (leads ? prompt.length : 0), 0),
       cancel: () => {
-        for (const choice of choices) this.#cancelled.add(choice);
+        for (const choice of choices) this.scheduler.remove(choice);
       },
     };
   }
 
   step(): void {
-    for (const choice of this.#cancelled) this.scheduler.remove(choice);
-    this.#cancelled.clear();
-
     const chunks = this.scheduler.schedule();
     const logits = this.#session.run(
       chunks.map(({ sequence, count }) => ({

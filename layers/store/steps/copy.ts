@@ -26,7 +26,7 @@ export async function copyWhole(
 ): Promise<Content> {
   const bytes = Buffer.allocUnsafe(file.sizeBytes);
   await context.hub.download(origin, file).readInto(bytes, 0);
-  const digest = expectDigest(file, await digestOf(file, [bytes]));
+  const digest = expectDigest(file, digestOf(file, bytes));
   if (!dryRun) await context.store.blobs.write(blobKey(digest), bytes, bytes.length);
   return { bytes, digest };
 }
@@ -42,7 +42,7 @@ export async function readGuide(
   if (sizeBytes > MAX_GUIDE_BYTES) throw damaged(quote(path), `is over ${MAX_GUIDE_BYTES} bytes`);
   try {
     const bytes = digest && (await buffer(context.store.blobs.read(blobKey(digest))));
-    if (bytes && (await digestOf(file, [bytes])) === digest) return { bytes, digest };
+    if (bytes && digestOf(file, bytes) === digest) return { bytes, digest };
   } catch (error) {
     if (!(error instanceof Gone)) throw error;
   }
