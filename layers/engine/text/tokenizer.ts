@@ -1,4 +1,5 @@
 import { Tokenizer as HubTokenizer } from "@huggingface/tokenizers";
+import { LRUCache } from "lru-cache";
 import { messageOf } from "../../core/errors.ts";
 import type { Token } from "../../core/job.ts";
 import { damaged, type ModelFiles } from "../../core/model-file.ts";
@@ -21,8 +22,16 @@ interface Library {
   get_added_tokens_decoder(): Map<number, AddedToken>;
   normalizer: ((text: string) => string) | null;
   pre_tokenizer: ((text: string, options: { section_index: number }) => string[]) | null;
-  model: ((words: string[]) => string[]) & { unk_token_id: number };
+  model: ((words: string[]) => string[]) & { unk_token_id: number; cache?: WordCache };
 }
+
+/** The pieces of words that were seen before. */
+interface WordCache {
+  get(word: string): string[] | undefined;
+  put(word: string, pieces: string[]): void;
+}
+
+const CACHED_WORDS = 10_000;
 
 /** Byte-level vocabularies write a printable byte as itself, and the other 68 as the characters from U+0100 on. */
 const isPrintable = (byte: number) => (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte !== 0xad);
@@ -41,6 +50,7 @@ export class Tokenizer {
   private constructor(file: TokenizerFile) {
     // Cleaning up would delete spaces that the model wrote.
     this.#library = new HubTokenizer(file, { clean_up_tokenization_spaces: false });
+    this.#library.model.cache = wordCache();
     this.#byteLevel = (file.decoder?.decoders ?? [file.decoder]).some((decoder) => decoder?.type === "ByteLevel");
     this.#added = new Map(file.added_tokens.map(({ id, special = false }) => [id, special]));
     this.added = [...this.#library.get_added_tokens_decoder().values()];
@@ -103,6 +113,12 @@ export class Tokenizer {
     const bytes = this.bytesOf(token, options);
     return { text: Buffer.from(bytes).toString(), bytes: [...bytes] };
   }
+}
+
+/** The library's own takes a word out of a Map and puts it back at each hit. Once that is full, V8 takes 70 times as long. */
+function wordCache(): WordCache {
+  const cache = new LRUCache<string, string[]>({ max: CACHED_WORDS });
+  return { get: (word) => cache.get(word), put: (word, pieces) => cache.set(word, pieces) };
 }
 
 function indentOf(text: string): number {
