@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { messageOf, PilotlightError } from "../core/errors.ts";
 import { unsupported } from "../core/model-file.ts";
 import { gist } from "../graph/runtime.ts";
@@ -8,7 +9,8 @@ export function refuseExport({ model, options }: Loading): (cause: unknown) => n
   return (cause) => {
     if (cause instanceof PilotlightError) throw cause;
     // The client is not to learn where the cache or the model lies.
-    const places = [...model.files.values(), options.cacheFolder];
+    const paths = [...model.files.values()];
+    const places = [...paths, ...paths.map((path) => dirname(path)), options.cacheFolder];
     const problem = gist(places.reduce((text, place) => text.replaceAll(place, "…"), messageOf(cause)));
     const message = `The model's ONNX export cannot be run: ${problem} Use another export.`;
     throw unsupported(message);

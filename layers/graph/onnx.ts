@@ -90,8 +90,12 @@ export function encodeAddendum(initializers: Initializer[]): Uint8Array {
   return encode({ graph: { initializers: initializers.map(tensorMessage) } });
 }
 
+export function modelType(): protobuf.Type {
+  return protobuf.parse(SCHEMA).root.lookupType("Model");
+}
+
 function encode(model: object): Uint8Array {
-  return protobuf.parse(SCHEMA).root.lookupType("Model").encode(model).finish();
+  return modelType().encode(model).finish();
 }
 
 function graphMessage({ nodes, initializers, inputs, outputs }: Graph): object {
@@ -124,14 +128,14 @@ function attributeMessage(name: string, value: Attribute): object {
   return { name, type: 5, graph: graphMessage(value) };
 }
 
-function tensorMessage({ name, type, shape, data }: Initializer): object {
+export function tensorMessage({ name, type, shape, data }: Initializer): object {
   const tensor = { name, shape, type: ELEMENT_TYPES[type].id };
   if (data instanceof Uint8Array) return { ...tensor, data };
   const external = Object.entries(data).map(([key, value]) => ({ key, value: String(value) }));
   return { ...tensor, external, location: 1 };
 }
 
-function portMessage({ name, type, shape, sequence }: Port): object {
+export function portMessage({ name, type, shape, sequence }: Port): object {
   const dimensions = shape?.map((size) => (typeof size === "string" ? { symbol: size } : { size }));
   const element = { tensor: { element: ELEMENT_TYPES[type].id, shape: dimensions && { dimensions } } };
   return { name, type: sequence ? { sequence: { element } } : element };

@@ -103,7 +103,7 @@ test.each([
   ["a text with no words", ["tiny", " ... \n"], "input", /nothing that this voice can say/],
   ["a text in other letters", ["tiny", "Привет."], "input", /nothing that this voice can say/],
   ["another kind of phonemes", ["pinyin", "a"], "model", /phoneme_type is "pinyin"/],
-  ["a graph that is none", ["broken", "a"], "model", /cannot be run: Load model from … failed/],
+  ["a graph that is none", ["broken", "a"], "model", /cannot be run: its file is not an ONNX graph\./],
 ])("%s is refused", async (_, job, param, message) => {
   await expect(fileOf(...job)).rejects.toMatchObject({ status: 400, param, message: expect.stringMatching(message) });
 });

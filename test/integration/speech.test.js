@@ -8,6 +8,9 @@ import { runProgram, streamProgram } from "../../layers/engine/programs.ts";
 import { phonemize } from "../../layers/engine/speech/espeak.ts";
 import { PiperConfig, phonemeIds } from "../../layers/engine/speech/piper.ts";
 import { sentencesOf } from "../../layers/engine/speech/sentences.ts";
+import { decodeShipped } from "../../layers/graph/exported/shipped-graph.ts";
+import { floats, integers, openSoundSession, openVitsSession } from "../../layers/graph/exported/sound-session.ts";
+import { halvesOf } from "../../layers/graph/exported/vocoder.ts";
 import { findPython } from "../support/programs.js";
 import { readRecord } from "../support/records.js";
 import { scratchFolders } from "../support/scratch.js";
@@ -67,6 +70,20 @@ test("a real voice's MP3 begins before its last sentence is made, and Whisper he
   const heard = String(execFileSync(findPython("transformers"), [here("transcribe.py")], { input, stdio: "pipe" }));
   console.log(`Word error rate: ${(100 * wordErrorRate(STORY, heard)).toFixed(1)}%`);
   expect(wordErrorRate(STORY, heard), heard).toBeLessThan(0.1);
+});
+
+test("a real voice sounds the same in windows as through its graph as it was shipped", async () => {
+  const { files } = await catalog.open(PIPER, { vet: vetModel, onStatus() {} });
+  const [, path] = [...files].find(([name]) => name.endsWith(".onnx"));
+  const ids = readRecord("piper")[0].ids.flat();
+  const withoutNoise = floats([0, 1, 0]);
+  const inputs = { input: integers(ids, [1, ids.length]), input_lengths: integers([ids.length]), scales: withoutNoise };
+  const [whole, inWindows] = [openSoundSession, openVitsSession].map((open) => open(path, 3)(inputs));
+
+  expect(halvesOf(decodeShipped(readFileSync(path)).graph)).toBeDefined();
+  expect(whole.length).toBeGreaterThan(2 * 22_050);
+  expect(inWindows).toHaveLength(whole.length);
+  expect(whole.reduce((most, sample, at) => Math.max(most, Math.abs(sample - inWindows[at])), 0)).toBeLessThan(1e-3);
 });
 
 test.each(readRecord("piper"))("the phoneme ids of $text are Piper's own", async ({ language, text, ...piper }) => {

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { quote } from "../../core/errors.ts";
 import { type ModelFiles, pathOf, readJson, unsupported } from "../../core/model-file.ts";
 import { chooseVoice, piperVoices } from "../../core/voices.ts";
-import { floats, integers, openSoundSession } from "../../graph/exported/sound-session.ts";
+import { floats, integers, openVitsSession } from "../../graph/exported/sound-session.ts";
 import { phonemize, requireLanguage } from "./espeak.ts";
 import { type Sentence, textOf } from "./sentences.ts";
 import type { Speakers } from "./speaker.ts";
@@ -38,7 +38,7 @@ export async function openPiper(files: ModelFiles, threads: number | undefined):
   const [[name, graph]] = piperVoices([...files.keys()]);
   const config = await readJson(files, `${graph}.json`, PiperConfig);
   const spell = await spellerOf(config);
-  const run = openSoundSession(pathOf(files, graph), threads);
+  const run = openVitsSession(pathOf(files, graph), threads);
   const speakerIds = new Map([[name, config.default_speaker_id], ...Object.entries(config.speaker_id_map)]);
   const { noise_scale, length_scale, noise_w } = config.inference;
 
