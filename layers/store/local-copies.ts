@@ -1,5 +1,7 @@
+import { createWriteStream } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
 import pMap, { pMapIterable } from "p-map";
 import { publish } from "../core/atomic.ts";
@@ -13,7 +15,6 @@ import { Gone } from "./blobs/blob-store.ts";
 import { explainFault } from "./blobs/faults.ts";
 import { WRITING_FOLDER } from "./blobs/folder.ts";
 import { patiently, split } from "./blobs/read-ahead.ts";
-import { writeAt } from "./blobs/write-at.ts";
 import { type Digest, digesterOf } from "./digest.ts";
 import type { StoredFile } from "./manifest.ts";
 import { totalBytes } from "./steps/plan.ts";
@@ -23,6 +24,8 @@ import { blobKey, type Store } from "./store.ts";
 const READERS = 32;
 const RANGE_BYTES = 16 * 1024 * 1024;
 const FILES_AT_ONCE = 8;
+/** A connection's chunks are small, and those that come during one write go together in the next. */
+const WRITE_BUFFER_BYTES = 1024 * 1024;
 const HASH_BUFFER_BYTES = 2 * 1024 * 1024;
 
 /** Where the files are, or will be, in a store that is a folder. */
@@ -62,7 +65,7 @@ export class LocalCopies {
     const key = blobKey(file.digest);
     await publish(join(blobs.location, WRITING_FOLDER), async (draft) => {
       const target = await open(draft, "w+");
-      const digest = await this.#fill(target, file, onBytes).finally(() => target.close());
+      const digest = await this.#fill(draft, target, file, onBytes).finally(() => target.close());
       if (digest !== file.digest) throw new Gone(key);
       return join(blobs.location, key);
     }).catch((cause: unknown) => {
@@ -73,13 +76,10 @@ export class LocalCopies {
   }
 
   /** Ranges are written as they come, and hashed in order behind them, while the system still has them in memory. */
-  async #fill(target: FileHandle, file: StoredFile, onBytes: (count: number) => void): Promise<Digest> {
+  async #fill(path: string, target: FileHandle, file: StoredFile, onBytes: (count: number) => void): Promise<Digest> {
     const copyRange = async (range: ByteRange) => {
-      let position = range.start;
-      for await (const chunk of this.#store.blobs.read(blobKey(file.digest), range)) {
-        await writeAt(target, chunk, position);
-        position += chunk.length;
-      }
+      const place = createWriteStream(path, { flags: "r+", start: range.start, highWaterMark: WRITE_BUFFER_BYTES });
+      await pipeline(this.#store.blobs.read(blobKey(file.digest), range), place);
       return range;
     };
     const copied = pMapIterable(
