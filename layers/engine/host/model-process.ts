@@ -13,8 +13,8 @@ const CHILD = createRequire(import.meta.url).resolve("#model-process");
 /** Has glibc put the weights on huge pages, which saves a twentieth of each decoding step. Others ignore it. */
 const CHILD_DEFAULTS = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1" };
 
-/** The process collects its garbage on one thread: the cores are all in use. */
-const NODE_FLAGS = ["--single-threaded-gc"];
+/** The process collects its garbage on one thread, since the cores are all in use, and before much has gathered. */
+const NODE_FLAGS = ["--single-threaded-gc", "--max-semi-space-size=4", "--heap-growing-percent=30"];
 
 export function forkChild(
   variables: Record<string, string> = {},
