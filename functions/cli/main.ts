@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { PilotlightError } from "../../layers/core/errors.ts";
+import { SPEECH_SPEED } from "../../layers/core/limits.ts";
 
 // The lockfile keeps an AWS SDK that runs on Node 20, so its notice about later ones is only noise.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
@@ -52,7 +53,7 @@ modelCommand("run")
   .option("--seconds <number>", "a video's length")
   .option("--frames <count>", "a video's length, in frames")
   .option("--voice <name>", "who speaks")
-  .option("--speed <number>", "of speech, from 0.25 to 4")
+  .option("--speed <number>", `of speech, from ${SPEECH_SPEED.min} to ${SPEECH_SPEED.max}`)
   .action(async (model, words, flags) => (await import("./run.ts")).run(model, words, flags));
 
 function copyCommand(name: string): Command {

@@ -4,7 +4,7 @@ import { access, constants, stat, writeFile } from "node:fs/promises";
 import { dirname, extname } from "node:path";
 import { PilotlightError, quote } from "../../layers/core/errors.ts";
 import type { Backend } from "../../layers/core/job.ts";
-import { LIMITS } from "../../layers/core/limits.ts";
+import { LIMITS, SPEECH_SPEED } from "../../layers/core/limits.ts";
 import type { DiffusionJob, FilePart, ImageJob, SpeechJob, VideoJob } from "../../layers/core/media.ts";
 import { joinParts } from "../../layers/core/media-file.ts";
 import type { ProgressDisplay } from "./progress.ts";
@@ -21,7 +21,8 @@ const speech =
   (format: SpeechJob["format"]): Recipe =>
   (text, flags) => {
     const speed = numberOf(flags, "speed") ?? 1;
-    if (speed < 0.25 || speed > 4) refuse(`--speed is ${speed}: use a number from 0.25 to 4`);
+    const { min, max } = SPEECH_SPEED;
+    if (speed < min || speed > max) refuse(`--speed is ${speed}: use a number from ${min} to ${max}`);
     return { kind: "speech", text, voice: flags.voice, speed, format };
   };
 

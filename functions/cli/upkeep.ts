@@ -1,8 +1,11 @@
 import { describeSize } from "../../layers/core/byte-size.ts";
 import { PilotlightError, quote } from "../../layers/core/errors.ts";
+import { describeName, type HubName } from "../../layers/core/model-name.ts";
+import { Auditor } from "../../layers/store/audit.ts";
 import { parseNameOrUrl } from "../../layers/store/model-list.ts";
+import { prune } from "../../layers/store/prune.ts";
+import { removeModel } from "../../layers/store/remove.ts";
 import { totalBytes } from "../../layers/store/steps/plan.ts";
-import { Auditor, notStored, prune, removeModel } from "../../layers/store/upkeep.ts";
 import { loadSettings } from "./environment.ts";
 import { openCache, openStore } from "./local-store.ts";
 import { ProgressDisplay } from "./progress.ts";
@@ -72,4 +75,9 @@ export async function pruneCommand({ dryRun = false, json = false }): Promise<vo
   const { removedFiles, removedBytes, sparedBytes } = pruned;
   console.log(`${dryRun ? "Would remove" : "Removed"} ${removedFiles} files, ${describeSize(removedBytes)}.`);
   if (sparedBytes > 0) console.log(`Kept ${describeSize(sparedBytes)} for pulls that began in the last day.`);
+}
+
+function notStored(name: HubName): PilotlightError {
+  const message = `${describeName(name)} is not in the store. "pilotlight models" lists what is.`;
+  return new PilotlightError("model_not_found", message);
 }

@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { PilotlightError, quote } from "../core/errors.ts";
 import type { Backend } from "../core/job.ts";
 import { LIMITS } from "../core/limits.ts";
+import { isSameName } from "../core/model-name.ts";
 import type { RepositorySource } from "../core/repository.ts";
 import type { Guard } from "./attachments/download.ts";
 import { withInlineAttachments } from "./attachments/inline.ts";
@@ -112,7 +113,7 @@ export function createApp(options: AppOptions): Hono {
 
   app.get("/v1/models/:id{.+}", async (context) => {
     const id = context.req.param("id");
-    const model = (await backend.models()).find((listing) => listing.id.toLowerCase() === id.toLowerCase());
+    const model = (await backend.models()).find((listing) => isSameName(listing.id, id));
     if (model) return context.json(modelObject(model));
     const message = `The model ${quote(id)} is not in the store. The first request that names it fetches it.`;
     throw new PilotlightError("model_not_found", message, { param: "model" });

@@ -1,5 +1,5 @@
 import type { Backend } from "../core/job.ts";
-import { STOCK_MODELS } from "../core/model-name.ts";
+import { isSameName, STOCK_MODELS } from "../core/model-name.ts";
 
 /** What the operator has chosen for requests that leave it open. An absent model is the backend's default. */
 export interface Presets {
@@ -43,7 +43,7 @@ export function presetsOf(
 const CODE_ALIASES = ["codegen", "fastertransformer", "py-model"];
 
 export function isAlias({ aliases }: Presets, name: string): boolean {
-  return aliases.some((alias) => alias.toLowerCase() === name.toLowerCase());
+  return aliases.some((alias) => isSameName(alias, name));
 }
 
 const OPENAI_NAMES = {

@@ -5,7 +5,7 @@ import { ByteSize } from "./byte-size.ts";
 import { PilotlightError } from "./errors.ts";
 import { gpusOf, hasGpu, INSTANCE_TYPE, isArm } from "./instance-type.ts";
 import { isFiltered, MirrorRequest } from "./mirror-request.ts";
-import { isHubName, NAME_PATTERN } from "./model-name.ts";
+import { isHubName, isSameName, NAME_PATTERN } from "./model-name.ts";
 import { ConvMode, HubUrl, MediaNetwork, Precision } from "./settings.ts";
 import { firstProblem } from "./validation.ts";
 
@@ -157,7 +157,7 @@ export type Deployment = z.output<typeof Deployment>;
 export type PoolSettings = Deployment["pools"][string];
 
 export function aliasOf(aliases: Record<string, string>, name: string): string | undefined {
-  return Object.entries(aliases).find(([alias]) => alias.toLowerCase() === name.toLowerCase())?.[1];
+  return Object.entries(aliases).find(([alias]) => isSameName(alias, name))?.[1];
 }
 
 export function parseDeployment(settings: unknown): Deployment {

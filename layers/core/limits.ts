@@ -56,3 +56,6 @@ export const LIMITS = {
   /** Of a clip that is made. */
   filmedFrames: 257,
 } as const;
+
+/** How fast a voice may be asked to speak. The range is OpenAI's. */
+export const SPEECH_SPEED = { min: 0.25, max: 4 } as const;

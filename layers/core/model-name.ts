@@ -37,6 +37,11 @@ export function describeName({ repository, voice, revision }: HubName): string {
   return revision === "main" ? model : `${model}@${revision}`;
 }
 
+/** As on the Hub, case does not matter in a model's name, or in an alias. */
+export function isSameName(name: string, other: string | undefined): boolean {
+  return name.toLowerCase() === other?.toLowerCase();
+}
+
 /** Equal for two spellings of one name. Case matters in a revision, and not in a repository. */
 export function nameKey(name: HubName): string {
   return `${describeName({ ...name, revision: "main" }).toLowerCase()}@${name.revision}`;

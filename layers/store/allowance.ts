@@ -1,7 +1,7 @@
 import { describeSize } from "../core/byte-size.ts";
 import type { Deployment } from "../core/deployment.ts";
 import { PilotlightError } from "../core/errors.ts";
-import { matchesPattern } from "../core/model-name.ts";
+import { isSameName, matchesPattern } from "../core/model-name.ts";
 
 /** What a request may cause to be fetched from the Hub. */
 export interface Allowance {
@@ -22,7 +22,7 @@ export function deployedAllowance({ allowedModels, maxModelSize }: Deployment): 
 /** `id` is where the Hub says that the name leads. A wildcard does not follow a repository out of its reach. */
 export function checkName(allowance: Allowance, asked: string, id = asked): void {
   const { allowedModels, names = VARIABLES } = allowance;
-  if (!allowedModels || allowedModels.some((name) => name.toLowerCase() === asked.toLowerCase())) return;
+  if (!allowedModels || allowedModels.some((name) => isSameName(name, asked))) return;
   const refused = [asked, id].find((name) => !allowedModels.some((pattern) => matchesPattern(pattern, name)));
   if (refused === undefined) return;
   const message = `${refused} is not in the store, and this server may not fetch it. Pull it, or add it to ${names.list}.`;

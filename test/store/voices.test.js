@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeName, isHubName, nameKey, parseHubName } from "../../layers/core/model-name.ts";
 import { vetModel } from "../../layers/engine/families.ts";
-import { removeModel } from "../../layers/store/upkeep.ts";
+import { removeModel } from "../../layers/store/remove.ts";
 import { startFakeHub } from "../support/fake-hub.js";
 import { scratchFolders } from "../support/scratch.js";
 import { openParts } from "../support/store.js";

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { SPEECH_SPEED } from "../../core/limits.ts";
 import type { SpeechJob } from "../../core/media.ts";
 import { mediaModel } from "../presets.ts";
 import { type Dialect, type Stream, wholeFile } from "./dialect.ts";
@@ -24,7 +25,7 @@ export const VOICE_FIELDS = {
     .union([voiceName, fields({ id: voiceName }).transform(({ id }) => id)], "Give the name of a voice")
     .optional()
     .describe("One of the model's, or one of OpenAI's names."),
-  speed: z.number().min(0.25).max(4).default(1),
+  speed: z.number().min(SPEECH_SPEED.min).max(SPEECH_SPEED.max).default(1),
 };
 
 export const SpeechRequest = fields({

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { PilotlightError, quote } from "../../core/errors.ts";
 import { eventStream } from "../../core/event-stream.ts";
 import type { Backend, Job, JobEvent, ModelListing } from "../../core/job.ts";
+import { isSameName } from "../../core/model-name.ts";
 import { Connection } from "./connection.ts";
 import { type Emit, embed, generate, tokenize } from "./jobs.ts";
 import { LlamaCpp } from "./llama-cpp.ts";
@@ -65,10 +66,9 @@ export class Upstream implements Backend {
 
   /** Some servers answer to any name, so we hold the name against their list. With none, their only model is meant. */
   async #find(asked: string | undefined): Promise<Listed> {
-    const isAsked = (name: string, wanted?: string) => name.toLowerCase() === wanted?.toLowerCase();
-    const name = this.#options.aliases?.find(([alias]) => isAsked(alias, asked))?.[1] ?? asked;
+    const name = this.#options.aliases?.find(([alias]) => isSameName(alias, asked))?.[1] ?? asked;
     const among = (models: Listed[]) =>
-      models.find(({ id }) => (name === undefined ? models.length === 1 : isAsked(id, name)));
+      models.find(({ id }) => (name === undefined ? models.length === 1 : isSameName(id, name)));
     const model = among(this.#known) ?? among(await this.#list());
     if (model) return model;
     const problem =

@@ -1,0 +1,48 @@
+import pMap from "p-map";
+import { ABANDONED_AFTER_MS } from "../core/atomic.ts";
+import { GRAPHS_PREFIX } from "../core/resources.ts";
+import type { Entry } from "./blobs/blob-store.ts";
+import { withLease } from "./claims.ts";
+import { blobKey, LOOKUPS, type Store } from "./store.ts";
+
+export interface Pruned {
+  removedFiles: number;
+  removedBytes: number;
+  /** Of pulls that are running, or were interrupted in the last day. */
+  sparedBytes: number;
+}
+
+/** Removes blobs and graphs that belong to no manifest, and abandoned drafts. A manifest that cannot be read stops it first. */
+export function prune(store: Store, { dryRun = false } = {}): Promise<Pruned> {
+  return withLease(store, async ({ startedAt, claimed, remove }) => {
+    const named = new Set<string>();
+    for await (const { commit, files } of store.manifests()) {
+      named.add(GRAPHS_PREFIX + commit);
+      for (const { digest } of files) named.add(blobKey(digest));
+    }
+
+    const pruned: Pruned = { removedFiles: 0, removedBytes: 0, sparedBytes: 0 };
+    const settle = async ({ key, sizeBytes }: Entry, spared: boolean) => {
+      if (!spared && !dryRun) await remove(key);
+      pruned[spared ? "sparedBytes" : "removedBytes"] += sizeBytes;
+      if (!spared) pruned.removedFiles++;
+    };
+    const settleBlob = async (entry: Entry) => {
+      const isOurs = /^blobs\/[\w-]+\/[\da-f]{40,64}$/.test(entry.key);
+      if (isOurs && !named.has(entry.key)) await settle(entry, claimed.has(entry.key));
+    };
+    const settleDraft = async (entry: Entry) => {
+      const isOurs = /^drafts\/([\da-f]{40,64}\/\d+-\d+|(\.\w+\/)?[\da-f-]{36})$/.test(entry.key);
+      const isRecent = startedAt.getTime() - entry.modifiedAt.getTime() < ABANDONED_AFTER_MS;
+      if (isOurs) await settle(entry, isRecent || claimed.has(entry.key.replace(/[^/]+$/, "")));
+    };
+    const settleGraph = async (entry: Entry) => {
+      const [ofCommit] = entry.key.match(/^\w+\/[\da-f]{40}(?=-)/) ?? [];
+      if (ofCommit && !named.has(ofCommit)) await settle(entry, false);
+    };
+    await pMap(store.blobs.list(GRAPHS_PREFIX), settleGraph, LOOKUPS);
+    await pMap(store.blobs.list("blobs/"), settleBlob, LOOKUPS);
+    await pMap(store.blobs.list("drafts/"), settleDraft, LOOKUPS);
+    return pruned;
+  });
+}
