@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { parseEnv } from "node:util";
+import { parse as parseEnv } from "dotenv";
 import { PilotlightError } from "../../layers/core/errors.ts";
 import { type Flags, parseSettings, type Settings } from "../../layers/core/settings.ts";
 
@@ -16,7 +16,8 @@ export function loadSettings(flags: Flags): Settings {
   const { env } = process;
   const hubHome = env.HF_HOME || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "huggingface");
   const tokenFile = { HF_TOKEN: optionalTextOf(env.HF_TOKEN_PATH || join(hubHome, "token")) };
-  const dotEnv = parseEnv(optionalTextOf(".env")) as NodeJS.Dict<string>;
+  // Node 20's own parser loses a variable that follows an indented comment, or a line of spaces.
+  const dotEnv = parseEnv(optionalTextOf(".env"));
   const settings = parseSettings(flags, [env, dotEnv, tokenFile]);
   for (const [name, value] of Object.entries(dotEnv)) if (CLOUD_VARIABLE.test(name) && value) env[name] ||= value;
   return settings;

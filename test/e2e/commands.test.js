@@ -117,6 +117,18 @@ test("a .env saved on Windows, and the Hub's token file, are read", async () => 
 });
 
 test.each([
+  ["a line of spaces", "A=1\n  \n"],
+  ["an indented comment", "A=1\n  # Ours\n"],
+  ["a line that is no setting", "Ours\n"],
+  ["a bare carriage return", "# Ours\r"],
+])("a setting in .env counts after %s", async (_, before) => {
+  const home = newFolder();
+  writeFileSync(join(home, ".env"), `${before}PILOTLIGHT_STORE=${join(home, "elsewhere")}\n`);
+  const { stdout } = await runCli(["models"], { home, env: { PILOTLIGHT_STORE: "" } });
+  expect(stdout).toContain(`${join(home, "elsewhere")} has no models`);
+});
+
+test.each([
   ["SIGTERM", 0],
   ["SIGKILL", null],
 ])("no model process outlives a server that gets %s", async (signal, code) => {
