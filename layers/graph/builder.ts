@@ -12,7 +12,7 @@ import {
 import { elementCount } from "./weight.ts";
 
 /** Part of the key of every cached graph. Raise it with any change to the graph that a checkpoint gives. */
-export const BUILDER_VERSION = 4;
+export const BUILDER_VERSION = 5;
 
 export const GRAPH_FILE = "graph.onnx";
 const WEIGHTS_FILE = "weights.bin";
@@ -100,7 +100,7 @@ export class GraphBuilder {
     return this.#list(`[${values}]`, "int64", BigInt64Array.from(values, BigInt));
   }
 
-  /** A short list of floats on which a shape depends, so that it cannot lie among the weights. */
+  /** A short list of floats. It does not lie among the weights, so a shape may depend on it. */
   factors(values: number[]): Value {
     return this.#list(`×[${values}]`, "float32", Float32Array.from(values));
   }

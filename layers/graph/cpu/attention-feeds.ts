@@ -15,10 +15,12 @@ interface View {
   last: number;
 }
 
-/** For the sequence at the front of the cache, which this pass brings to `length` tokens. */
-export function fusedFeeds(length: number): Partial<Record<AttentionPort, Tensor>> {
+/** For the sequence at the front of the cache, to whose `start` tokens this pass adds `count`. */
+export function fusedFeeds(start: number, count: number): Partial<Record<AttentionPort, Tensor>> {
+  const length = start + count;
   return {
-    paged: { data: Uint8Array.of(0), shape: [] },
+    alone: flag(count === 1),
+    paged: flag(false),
     lastPosition: table(Int32Array, [1], () => length - 1),
     length: table(Int32Array, [], () => length),
   };
@@ -36,7 +38,8 @@ export function pageFeeds(sequences: Newest[], shape: AttentionShape, capacity: 
     return Object.entries(viewFeeds(views, shape, capacity)).map(([name, feed]) => [withinWindow(name, window), feed]);
   });
   return {
-    paged: { data: Uint8Array.of(1), shape: [] },
+    alone: flag(false),
+    paged: flag(true),
     newRows: { data: BigInt64Array.from(newRows, BigInt), shape: [sequences.length, keyHeads, 3] },
     ...Object.fromEntries(pages),
   };
@@ -75,6 +78,10 @@ function viewFeeds(views: View[], { heads, keyHeads }: AttentionShape, capacity:
       Number(pages[page].owner === owner),
     ),
   };
+}
+
+function flag(value: boolean): Tensor {
+  return { data: Uint8Array.of(Number(value)), shape: [] };
 }
 
 /** A tensor of up to four dimensions, from a function of the indices. */

@@ -28,7 +28,7 @@ export class CpuDecoderSession implements DecoderSession {
     this.#session = session;
     this.#shape = shape;
     this.#cache = new KvCache(shape, blockCount);
-    this.#idleFeeds = { ...fusedFeeds(0), ...pageFeeds([], shape, 0) };
+    this.#idleFeeds = { ...fusedFeeds(0, 0), ...pageFeeds([], shape, 0) };
   }
 
   run(spans: Span[]): Logits[][] {
@@ -55,7 +55,7 @@ export class CpuDecoderSession implements DecoderSession {
 
   #fusedFeeds(span: Span): Tensors {
     this.#cache.bringToFront(blocksInUse(span));
-    return fusedFeeds(span.start + span.tokens.length);
+    return fusedFeeds(span.start, span.tokens.length);
   }
 
   #pageFeeds(spans: Span[]): Tensors {

@@ -19,6 +19,8 @@ import { TRAITS } from "../target.ts";
 export const BLOCK_TOKENS = TRAITS.cpu.blockTokens;
 
 const PORTS = {
+  // A pass is of one token alone, of one token each of many sequences, or else of one sequence's tokens.
+  alone: { type: "bool", shape: [] },
   paged: { type: "bool", shape: [] },
   // For the fused kernel.
   lastPosition: { type: "int32", shape: [1] },
@@ -71,12 +73,18 @@ export class PagedAttention {
   readonly #net: Network;
   readonly #graph: GraphBuilder;
   readonly #shape: AttentionShape;
+  /**
+   * Sinks that take no share of the softmax. Having any turns the fused kernel from its tiled method to its plain one,
+   * which is faster for one token of a long context, but would hold all the scores of a prompt's chunk at once.
+   */
+  readonly #emptySinks: Value;
   #layerCount = 0;
 
   constructor(net: Network, graph: GraphBuilder, shape: AttentionShape) {
     this.#net = net;
     this.#graph = graph;
     this.#shape = shape;
+    this.#emptySinks = graph.factors(new Array(shape.heads).fill(-1e30));
     for (const [name, type] of Object.entries(PORTS)) graph.input({ name, ...type });
     for (const window of windowsOf(shape)) {
       for (const [name, { type, shape: sizes }] of Object.entries(PAGE_PORTS)) {
@@ -93,10 +101,12 @@ export class PagedAttention {
     const cache = cacheNames(this.#layerCount++).map((name) =>
       graph.input({ name, type: "float32", shape: [1, keyHeads, "capacity", headSize] }),
     );
+    const pageByPage = () => this.#pageByPage(this.#byHead(packed, rotation), cache, options);
+    const fused = (sinks?: Value) => this.#fused(packed, cache, options, rotation, sinks);
     const [attended, ...updated] = graph.choose(
-      port("paged"),
-      () => this.#pageByPage(this.#byHead(packed, rotation), cache, options),
-      () => this.#fused(packed, cache, options, rotation),
+      port("alone"),
+      () => fused(this.#emptySinks),
+      () => graph.choose(port("paged"), pageByPage, fused),
     );
     for (const [half, name] of cache.entries())
       graph.output({ name: updatedName(name), type: "float32" }, updated[half]);
@@ -104,16 +114,17 @@ export class PagedAttention {
   }
 
   /** Any number of tokens of one sequence, whose blocks are at the front of the cache. Nothing is copied. */
-  #fused(packed: Value, cache: Value[], options: AttentionOptions, rotation?: Rotation): Value[] {
+  #fused(packed: Value, cache: Value[], options: AttentionOptions, rotation?: Rotation, sinks = ""): Value[] {
     const graph = this.#graph;
     if (rotation && !rotation.tables) {
       const rotated = graph.op("Reshape", [this.#byHead(packed, rotation), graph.op("Shape", [packed])]);
-      return this.#fused(rotated, cache, options);
+      return this.#fused(rotated, cache, options, undefined, sinks);
     }
+    const tables = rotation?.tables ?? ["", ""];
     return graph.opWithOutputs(
       3,
       "com.microsoft.GroupQueryAttention",
-      [packed, "", "", ...cache, port("lastPosition"), port("length"), ...(rotation?.tables ?? [])],
+      [packed, "", "", ...cache, port("lastPosition"), port("length"), ...tables, "", "", sinks],
       {
         ...attentionAttributes(this.#shape, options),
         do_rotary: rotation ? 1 : 0,
