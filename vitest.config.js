@@ -1,9 +1,20 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
+
+/** With no timings yet, Vitest starts the largest files first. These are small and take minutes, and would end alone. */
+const LONG = /integration\/(real-models|generation|buckets)\./;
+
+class LongFirst extends BaseSequencer {
+  async sort(files) {
+    return (await super.sort(files)).toSorted((a, b) => LONG.test(b.moduleId) - LONG.test(a.moduleId));
+  }
+}
 
 export default defineConfig({
   test: {
     globalSetup: "test/support/build.js",
+    sequence: { sequencer: LongFirst },
     projects: [
       {
         test: {

@@ -48,7 +48,8 @@ let connection;
 let client;
 let python;
 beforeAll(async () => {
-  server = await startServer({ home, env: { PILOTLIGHT_STORE: pathOf("../../.cache/test-store") } });
+  const env = { PILOTLIGHT_STORE: pathOf("../../.cache/test-store") };
+  server = await startServer({ home, args: ["--threads", "1"], env });
   connection = { baseURL: `${server.url}/v1`, apiKey: "none", fetch: recording, maxRetries: 0 };
   client = new OpenAI(connection);
   const script = [pathOf("clients.py"), connection.baseURL, model, embedder, question];

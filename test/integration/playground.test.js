@@ -18,7 +18,8 @@ const SENTENCE_TOKENS = 7;
 let server;
 beforeAll(async () => {
   await fetchModel(id);
-  server = await startServer({ home: newFolder(), args: ["--model", model], env: { PILOTLIGHT_STORE: TEST_STORE } });
+  const args = ["--model", model, "--threads", "1"];
+  server = await startServer({ home: newFolder(), args, env: { PILOTLIGHT_STORE: TEST_STORE } });
 });
 afterAll(() => server.stop());
 
