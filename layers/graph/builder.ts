@@ -12,7 +12,7 @@ import {
 import { elementCount } from "./weight.ts";
 
 /** Part of the key of every cached graph. Raise it with any change to the graph that a checkpoint gives. */
-export const BUILDER_VERSION = 5;
+export const BUILDER_VERSION = 6;
 
 export const GRAPH_FILE = "graph.onnx";
 const WEIGHTS_FILE = "weights.bin";

@@ -15,17 +15,23 @@ function tilesAt({ tensors, capacity }, place) {
   );
 }
 
-test("a block keeps its contents however the cache grows and its blocks move", () => {
+test("a block keeps its contents however the lanes grow or shrink and its blocks move", () => {
   const uses = fc.array(
-    fc.record({ blocks: fc.shuffledSubarray(range(BLOCKS), { minLength: 1 }), toFront: fc.boolean() }),
+    fc.record({
+      blocks: fc.shuffledSubarray(range(BLOCKS), { minLength: 1 }),
+      room: fc.constantFrom("ample", "snug"),
+      toFront: fc.boolean(),
+    }),
   );
   fc.assert(
     fc.property(uses, (uses) => {
       const cache = new KvCache(SHAPE, BLOCKS);
       const written = new Set();
-      for (const { blocks, toFront } of uses) {
+      for (const { blocks, room, toFront } of uses) {
+        cache.hold(new Set(blocks), room);
+        if (room === "snug") expect(cache.capacity).toBeLessThanOrEqual(blocks.length + 1);
         if (toFront) cache.bringToFront(blocks);
-        const places = cache.locate(blocks);
+        const places = cache.placesOf(blocks);
         if (toFront) expect(places).toEqual(range(blocks.length));
         for (const [index, block] of blocks.entries()) {
           const tiles = tilesAt(cache, places[index]);

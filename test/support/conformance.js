@@ -22,7 +22,8 @@ export function conformsTo(record, load) {
 
   test.each([
     [100, {}],
-    [1, {}],
+    // The first half takes the way of a short context, and the second that of a long one.
+    [1, { inPlaceFrom: (prompt.length + greedy.length) >> 1 }],
     [1, { batched: true }],
   ])(`logits are within ${tolerance} of PyTorch's, read %i tokens at a time %o`, (chunk, options) => {
     expect(largestLogitError(model.logits([...prompt, ...greedy], chunk, options), record)).toBeLessThan(tolerance);
@@ -50,7 +51,8 @@ export function conformsTo(record, load) {
   test("they are the same after preemption", () => {
     // Both prompts fit, but the older sequence soon needs another block.
     const blocks = Math.ceil(prompt.length / BLOCK_TOKENS) + 1;
-    const engine = model.newEngine(blocks);
+    // Each runs alone for a time, so the lanes shrink and grow too.
+    const engine = model.newEngine(blocks, { inPlaceFrom: 0 });
     submit(engine, tokenJob(randomTokens("older", BLOCK_TOKENS - 10), 2 * BLOCK_TOKENS));
     const [answer] = submit(engine, job);
     while (!engine.idle && engine.scheduler.preemptions === 0) engine.step();

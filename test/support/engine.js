@@ -27,16 +27,18 @@ export async function compile(files, precision, folder) {
   // Test files share the cores, and a second thread would spin while it waited for one.
   const session = openCpuSession(folder, 1);
   const planner = await Planner.load(files, shape, shape.contextTokens);
-  const newDecoder = (blocks) => new CpuDecoderSession(session, shape, blocks);
+  const newDecoder = (blocks, inPlaceFrom) => new CpuDecoderSession(session, shape, blocks, inPlaceFrom);
   return {
     planner,
-    newEngine: (blocks = 64, { speculates = true } = {}) => new TextEngine(newDecoder(blocks), planner, { speculates }),
+    newEngine: (blocks = 64, { speculates = true, inPlaceFrom } = {}) =>
+      new TextEngine(newDecoder(blocks, inPlaceFrom), planner, { speculates }),
     /** Its rows are bare arrays. */
     newSession(blocks) {
       const decoder = newDecoder(blocks);
       return { run: (spans) => decoder.run(spans).map((rows) => rows.map(({ values }) => values)) };
     },
-    logits: (tokens, ...rest) => logitsOf(newDecoder(blocksFor(tokens, TRAITS.cpu) + 1), tokens, ...rest),
+    logits: (tokens, chunk, options) =>
+      logitsOf(newDecoder(blocksFor(tokens, TRAITS.cpu) + 1, options?.inPlaceFrom), tokens, chunk, options),
   };
 }
 

@@ -2,6 +2,8 @@ import type { AttentionShape } from "../decoder.ts";
 import type { Tensor, Tensors } from "../runtime.ts";
 import { type AttentionPort, BLOCK_TOKENS, type PagePort, windowsOf, withinWindow } from "./paged-attention.ts";
 
+type AttentionFeeds = Partial<Record<AttentionPort, Tensor>>;
+
 /** A sequence's newest token, and the places in the cache of its blocks up to that token's. */
 export interface Newest {
   position: number;
@@ -16,33 +18,42 @@ interface View {
 }
 
 /** For the sequence at the front of the cache, to whose `start` tokens this pass adds `count`. */
-export function fusedFeeds(start: number, count: number): Partial<Record<AttentionPort, Tensor>> {
+export function fusedFeeds(start: number, count: number): AttentionFeeds {
   const length = start + count;
   return {
-    alone: flag(count === 1),
-    paged: flag(false),
+    fused: flag(true),
     lastPosition: table(Int32Array, [1], () => length - 1),
     length: table(Int32Array, [], () => length),
   };
 }
 
+/** For one token of the sequence at the front of a cache of `capacity` places. Windowed layers stay fused. */
+export function inPlaceFeeds(position: number, shape: AttentionShape, capacity: number): AttentionFeeds {
+  const laneMask = new Float32Array(capacity * BLOCK_TOKENS).fill(-Infinity, position + 1);
+  return {
+    ...fusedFeeds(position, 1),
+    fused: flag(false),
+    inPlace: flag(true),
+    newRows: rowsAt([position], shape),
+    laneMask: { data: laneMask, shape: [laneMask.length] },
+  };
+}
+
 /** For one token of each of many sequences, in a cache of `capacity` places. */
 export function pageFeeds(sequences: Newest[], shape: AttentionShape, capacity: number): Tensors {
-  const { keyHeads } = shape;
-  const newRows = sequences.flatMap(({ position, places }) => {
-    const slot = places[places.length - 1] * BLOCK_TOKENS + (position % BLOCK_TOKENS);
-    return Array.from({ length: keyHeads }, (_, head) => [0, head, slot]).flat();
-  });
+  const slots = sequences.map(
+    ({ position, places }) => places[places.length - 1] * BLOCK_TOKENS + (position % BLOCK_TOKENS),
+  );
   const pages = windowsOf(shape).flatMap((window) => {
     const views = sequences.map((sequence) => viewOf(sequence, window));
     return Object.entries(viewFeeds(views, shape, capacity)).map(([name, feed]) => [withinWindow(name, window), feed]);
   });
-  return {
-    alone: flag(false),
-    paged: flag(true),
-    newRows: { data: BigInt64Array.from(newRows, BigInt), shape: [sequences.length, keyHeads, 3] },
-    ...Object.fromEntries(pages),
-  };
+  return { fused: flag(false), inPlace: flag(false), newRows: rowsAt(slots, shape), ...Object.fromEntries(pages) };
+}
+
+function rowsAt(slots: number[], { keyHeads }: AttentionShape): Tensor {
+  const rows = slots.flatMap((slot) => Array.from({ length: keyHeads }, (_, head) => [0, head, slot]).flat());
+  return { data: BigInt64Array.from(rows, BigInt), shape: [slots.length, keyHeads, 3] };
 }
 
 function viewOf({ position, places }: Newest, window = Infinity): View {

@@ -3,10 +3,13 @@ import { type DecoderSession, decoderFeeds, type Logits, type Span } from "../de
 import type { Tensors } from "../runtime.ts";
 import { TRAITS } from "../target.ts";
 import { elementCount } from "../weight.ts";
-import { fusedFeeds, pageFeeds } from "./attention-feeds.ts";
+import { fusedFeeds, inPlaceFeeds, pageFeeds } from "./attention-feeds.ts";
 import { KvCache } from "./kv-cache.ts";
 import { BLOCK_TOKENS } from "./paged-attention.ts";
 import type { CpuSession, Run } from "./session.ts";
+
+/** From here on, reading the cache fewer times saves a lone token more than the extra nodes cost. */
+const IN_PLACE_FROM = 512;
 
 /**
  * Single tokens share one pass over the weights.
@@ -18,17 +21,19 @@ export class CpuDecoderSession implements DecoderSession {
   readonly #session: CpuSession;
   readonly #shape: DecoderShape;
   readonly #cache: KvCache;
+  readonly #inPlaceFrom: number;
   /** Every input must be fed, so the way of attending that a pass does not take gets these. */
   readonly #idleFeeds: Tensors;
   #bound: { state: Tensors; run: Run } | undefined;
   #logits = new Float32Array();
 
-  constructor(session: CpuSession, shape: DecoderShape, blockCount: number) {
+  constructor(session: CpuSession, shape: DecoderShape, blockCount: number, inPlaceFrom = IN_PLACE_FROM) {
     this.blockCount = blockCount;
     this.#session = session;
     this.#shape = shape;
     this.#cache = new KvCache(shape, blockCount);
-    this.#idleFeeds = { ...fusedFeeds(0, 0), ...pageFeeds([], shape, 0) };
+    this.#inPlaceFrom = inPlaceFrom;
+    this.#idleFeeds = { ...inPlaceFeeds(0, shape, 0), ...pageFeeds([], shape, 0) };
   }
 
   run(spans: Span[]): Logits[][] {
@@ -36,13 +41,16 @@ export class CpuDecoderSession implements DecoderSession {
     const size = vocabularySize * spans.reduce((sum, { scored }) => sum + scored, 0);
     if (size > this.#logits.length) this.#logits = new Float32Array(size);
 
+    const inPlace = spans.length === 1 && spans[0].tokens.length === 1 && spans[0].start >= this.#inPlaceFrom;
+    this.#cache.hold(new Set(spans.flatMap(blocksInUse)), inPlace ? "snug" : "ample");
+
     const paged = spans.length > 1 ? spans.filter(({ tokens }) => tokens.length === 1) : [];
     const passes = [paged, ...spans.filter((span) => !paged.includes(span)).map((span) => [span])];
     const rows = new Map<Span, Logits[]>();
     let end = 0;
     const nextRow = () => ({ values: this.#logits.subarray(end * vocabularySize, ++end * vocabularySize) });
     for (const pass of passes.filter(({ length }) => length > 0)) {
-      const feeds = pass === paged ? this.#pageFeeds(pass) : this.#fusedFeeds(pass[0]);
+      const feeds = pass === paged ? this.#pageFeeds(pass) : this.#frontFeeds(pass[0], inPlace);
       this.#pass(pass, feeds, this.#logits.subarray(end * vocabularySize));
       for (const span of pass) rows.set(span, Array.from({ length: span.scored }, nextRow));
     }
@@ -53,13 +61,14 @@ export class CpuDecoderSession implements DecoderSession {
     this.#cache.copy(from, to);
   }
 
-  #fusedFeeds(span: Span): Tensors {
+  #frontFeeds(span: Span, inPlace: boolean): Tensors {
+    const { start, tokens } = span;
     this.#cache.bringToFront(blocksInUse(span));
-    return fusedFeeds(span.start, span.tokens.length);
+    return inPlace ? inPlaceFeeds(start, this.#shape, this.#cache.capacity) : fusedFeeds(start, tokens.length);
   }
 
   #pageFeeds(spans: Span[]): Tensors {
-    const sequences = spans.map((span) => ({ position: span.start, places: this.#cache.locate(blocksInUse(span)) }));
+    const sequences = spans.map((span) => ({ position: span.start, places: this.#cache.placesOf(blocksInUse(span)) }));
     return pageFeeds(sequences, this.#shape, this.#cache.capacity);
   }
 

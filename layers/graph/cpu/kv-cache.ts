@@ -2,58 +2,76 @@ import { cacheNames, type DecoderShape } from "../decoder.ts";
 import type { Tensors } from "../runtime.ts";
 import { BLOCK_TOKENS } from "./paged-attention.ts";
 
+/** How much room the lanes get, over what is needed. Changing it moves all that they hold. */
+const ROOM = { ample: 1.25, snug: 1.0625 };
+
 /**
- * The memory behind the numbered blocks. A layer has a lane for each head of its keys and of its values,
- * and a block has the same place in every lane. Blocks can change places without their owners knowing.
+ * The memory behind the numbered blocks, which can change places without their owners knowing.
+ *
+ * A layer has a lane for each head of its keys and of its values, and a block has the same place in every lane.
+ * The graph sees only the lanes. Blocks whose places are past their end lie behind them, each in one piece.
  */
 export class KvCache {
-  /** The places in a lane. It grows with use, since the system backs memory only once it is written. */
+  /** The places in a lane. */
   capacity = 0;
-  /** Replaced whenever the cache grows. */
+  /** Replaced whenever the capacity changes. */
   tensors: Tensors = {};
   readonly #shape: DecoderShape;
+  /** The system backs them only where they are written. */
   readonly #layers: Float32Array[];
   readonly #placeOf: number[];
   readonly #blockAt: number[];
+  readonly #lanes: number[];
   /** The numbers in one block of one lane. */
   readonly #tileSize: number;
 
   constructor(shape: DecoderShape, blockCount: number) {
     this.#shape = shape;
+    this.#lanes = [...Array(2 * shape.keyHeads).keys()];
     this.#tileSize = BLOCK_TOKENS * shape.headSize;
-    const layerSize = 2 * shape.keyHeads * blockCount * this.#tileSize;
+    const layerSize = this.#lanes.length * blockCount * this.#tileSize;
     this.#layers = Array.from({ length: shape.layers }, () => new Float32Array(layerSize));
-    this.#placeOf = Array.from({ length: blockCount }, (_, block) => block);
+    this.#placeOf = [...Array(blockCount).keys()];
     this.#blockAt = [...this.#placeOf];
   }
 
-  /** Where these blocks are, with room made for them. */
-  locate(blocks: number[]): number[] {
-    const places = blocks.map((block) => this.#placeOf[block]);
-    const needed = places.reduce((most, place) => Math.max(most, place + 1), 0);
-    if (needed > this.capacity) this.#grow(Math.min(Math.ceil(1.25 * needed), this.#placeOf.length));
-    return places;
+  /** Brings these blocks into the lanes. `snug` also shortens the lanes to little more than them. */
+  hold(blocks: Set<number>, room: keyof typeof ROOM): void {
+    const wanted = Math.min(Math.ceil(ROOM[room] * blocks.size), this.#placeOf.length);
+    if (blocks.size > this.capacity || (room === "snug" && wanted < this.capacity)) this.#resize(wanted);
+
+    let place = 0;
+    for (const block of blocks) {
+      if (this.#placeOf[block] < this.capacity) continue;
+      while (blocks.has(this.#blockAt[place])) place++;
+      this.#swap(place, this.#placeOf[block]);
+    }
+  }
+
+  placesOf(blocks: number[]): number[] {
+    return blocks.map((block) => this.#placeOf[block]);
   }
 
   /** Moves these blocks to the first places, in order. It costs nothing for those that are there. */
   bringToFront(blocks: number[]): void {
-    this.locate(blocks);
     for (const [place, block] of blocks.entries()) {
       if (this.#placeOf[block] !== place) this.#swap(place, this.#placeOf[block]);
     }
   }
 
   copy(from: number, to: number): void {
-    for (const [source, target] of this.#tilesAt(this.locate([from, to]))) target.set(source);
+    for (const [source, target] of this.#tilesAt(this.placesOf([from, to]))) target.set(source);
+  }
+
+  #tile(layer: Float32Array, lane: number, place: number, capacity = this.capacity): Float32Array {
+    const index = place < capacity ? lane * capacity + place : place * this.#lanes.length + lane;
+    return layer.subarray(index * this.#tileSize, (index + 1) * this.#tileSize);
   }
 
   /** Lane by lane, what these places hold. */
   *#tilesAt(places: number[]): Generator<Float32Array[]> {
     for (const layer of this.#layers) {
-      for (let lane = 0; lane < 2 * this.#shape.keyHeads; lane++) {
-        const starts = places.map((place) => (lane * this.capacity + place) * this.#tileSize);
-        yield starts.map((start) => layer.subarray(start, start + this.#tileSize));
-      }
+      for (const lane of this.#lanes) yield places.map((place) => this.#tile(layer, lane, place));
     }
   }
 
@@ -68,19 +86,33 @@ export class KvCache {
     for (const place of [first, second]) this.#placeOf[this.#blockAt[place]] = place;
   }
 
-  #grow(capacity: number): void {
-    const { keyHeads, headSize } = this.#shape;
-    const [before, after] = [this.capacity, capacity].map((places) => places * this.#tileSize);
-    const shape = [1, keyHeads, capacity * BLOCK_TOKENS, headSize];
-    this.capacity = capacity;
-    this.tensors = {};
-    for (const [index, layer] of this.#layers.entries()) {
-      for (let lane = 2 * keyHeads - 1; lane > 0; lane--) {
-        layer.copyWithin(lane * after, lane * before, (lane + 1) * before);
+  /** Every block keeps its place. Those that enter or leave the lanes are set aside while the lanes slide. */
+  #resize(capacity: number): void {
+    const [before, size] = [this.capacity, this.#tileSize];
+    const staying = Math.min(before, capacity);
+    const crossing = Array.from({ length: Math.abs(capacity - before) }, (_, index) => staying + index);
+    const tiles = crossing.flatMap((place) =>
+      this.#lanes.map((lane) => ({ lane, place, aside: new Float32Array(size) })),
+    );
+
+    for (const layer of this.#layers) {
+      for (const { lane, place, aside } of tiles) aside.set(this.#tile(layer, lane, place, before));
+      for (const lane of capacity > before ? this.#lanes.toReversed() : this.#lanes) {
+        layer.copyWithin(lane * capacity * size, lane * before * size, (lane * before + staying) * size);
       }
-      for (const [half, name] of cacheNames(index).entries()) {
-        this.tensors[name] = { data: layer.subarray(half * keyHeads * after, (half + 1) * keyHeads * after), shape };
-      }
+      for (const { lane, place, aside } of tiles) this.#tile(layer, lane, place, capacity).set(aside);
     }
+    this.capacity = capacity;
+    this.tensors = this.#views();
+  }
+
+  #views(): Tensors {
+    const { keyHeads, headSize } = this.#shape;
+    const shape = [1, keyHeads, this.capacity * BLOCK_TOKENS, headSize];
+    const size = keyHeads * this.capacity * this.#tileSize;
+    const views = this.#layers.flatMap((layer, index) =>
+      cacheNames(index).map((name, half) => [name, { data: layer.subarray(half * size, (half + 1) * size), shape }]),
+    );
+    return Object.fromEntries(views);
   }
 }

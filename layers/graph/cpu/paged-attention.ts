@@ -19,14 +19,15 @@ import { TRAITS } from "../target.ts";
 export const BLOCK_TOKENS = TRAITS.cpu.blockTokens;
 
 const PORTS = {
-  // A pass is of one token alone, of one token each of many sequences, or else of one sequence's tokens.
-  alone: { type: "bool", shape: [] },
-  paged: { type: "bool", shape: [] },
+  // The way that a pass takes. It is page by page if neither is set.
+  fused: { type: "bool", shape: [] },
+  inPlace: { type: "bool", shape: [] },
   // For the fused kernel.
   lastPosition: { type: "int32", shape: [1] },
   length: { type: "int32", shape: [] },
-  // For the products page by page.
+  // For the products.
   newRows: { type: "int64", shape: ["sequences", "keyHeads", 3] },
+  laneMask: { type: "float32", shape: ["maskedSlots"] },
 } satisfies Record<string, Omit<Port, "name">>;
 
 /**
@@ -73,18 +74,12 @@ export class PagedAttention {
   readonly #net: Network;
   readonly #graph: GraphBuilder;
   readonly #shape: AttentionShape;
-  /**
-   * Sinks that take no share of the softmax. Having any turns the fused kernel from its tiled method to its plain one,
-   * which is faster for one token of a long context, but would hold all the scores of a prompt's chunk at once.
-   */
-  readonly #emptySinks: Value;
   #layerCount = 0;
 
   constructor(net: Network, graph: GraphBuilder, shape: AttentionShape) {
     this.#net = net;
     this.#graph = graph;
     this.#shape = shape;
-    this.#emptySinks = graph.factors(new Array(shape.heads).fill(-1e30));
     for (const [name, type] of Object.entries(PORTS)) graph.input({ name, ...type });
     for (const window of windowsOf(shape)) {
       for (const [name, { type, shape: sizes }] of Object.entries(PAGE_PORTS)) {
@@ -102,11 +97,12 @@ export class PagedAttention {
       graph.input({ name, type: "float32", shape: [1, keyHeads, "capacity", headSize] }),
     );
     const pageByPage = () => this.#pageByPage(this.#byHead(packed, rotation), cache, options);
-    const fused = (sinks?: Value) => this.#fused(packed, cache, options, rotation, sinks);
-    const [attended, ...updated] = graph.choose(
-      port("alone"),
-      () => fused(this.#emptySinks),
-      () => graph.choose(port("paged"), pageByPage, fused),
+    const inPlace = () => this.#inPlace(this.#byHead(packed, rotation), cache, options);
+    const fused = () => this.#fused(packed, cache, options, rotation);
+    // Products in place read the whole context, and the fused kernel only a window.
+    const alone = windowOf(this.#shape, options) ? fused : inPlace;
+    const [attended, ...updated] = graph.choose(port("fused"), fused, () =>
+      graph.choose(port("inPlace"), alone, pageByPage),
     );
     for (const [half, name] of cache.entries())
       graph.output({ name: updatedName(name), type: "float32" }, updated[half]);
@@ -114,17 +110,17 @@ export class PagedAttention {
   }
 
   /** Any number of tokens of one sequence, whose blocks are at the front of the cache. Nothing is copied. */
-  #fused(packed: Value, cache: Value[], options: AttentionOptions, rotation?: Rotation, sinks = ""): Value[] {
+  #fused(packed: Value, cache: Value[], options: AttentionOptions, rotation?: Rotation): Value[] {
     const graph = this.#graph;
     if (rotation && !rotation.tables) {
       const rotated = graph.op("Reshape", [this.#byHead(packed, rotation), graph.op("Shape", [packed])]);
-      return this.#fused(rotated, cache, options, undefined, sinks);
+      return this.#fused(rotated, cache, options);
     }
     const tables = rotation?.tables ?? ["", ""];
     return graph.opWithOutputs(
       3,
       "com.microsoft.GroupQueryAttention",
-      [packed, "", "", ...cache, port("lastPosition"), port("length"), ...tables, "", "", sinks],
+      [packed, "", "", ...cache, port("lastPosition"), port("length"), ...tables],
       {
         ...attentionAttributes(this.#shape, options),
         do_rotary: rotation ? 1 : 0,
@@ -140,31 +136,54 @@ export class PagedAttention {
   }
 
   /**
+   * One token of a sequence whose blocks fill the lanes. The query heads that share keys are the rows of one product,
+   * which reads the cache once, where the fused kernel reads it for each of them.
+   */
+  #inPlace(byHead: Value, cache: Value[], options: AttentionOptions): Value[] {
+    const graph = this.#graph;
+    const [queries, keys, values] = this.#append(byHead, cache);
+    const weights = this.#softmax(this.#scores(queries, keys, options), port("laneMask"));
+    return [graph.reshape(graph.op("MatMul", [weights, values]), [1, 1, -1]), keys, values];
+  }
+
+  /**
    * One token of each of many sequences. No sequence is padded to another's length, and each small
    * product finds its page in the processor's cache, where the gather has just put it.
    * Only the scores, which are small, are regrouped by sequence for the softmax.
    */
   #pageByPage(byHead: Value, cache: Value[], options: AttentionOptions): Value[] {
     const graph = this.#graph;
-    const { heads, keyHeads, headSize, scoreCap } = this.#shape;
     const pagePort = (name: PagePort) => withinWindow(name, windowOf(this.#shape, options));
     const gather = (source: Value, indices: PagePort) => graph.op("Gather", [source, pagePort(indices)]);
     const regroup = (scores: Value, order: PagePort) => gather(graph.reshape(scores, [-1, BLOCK_TOKENS]), order);
-    const pagesOf = (lanes: Value) => gather(graph.reshape(lanes, [-1, BLOCK_TOKENS, headSize]), "tiles");
+    const pagesOf = (lanes: Value) => gather(graph.reshape(lanes, [-1, BLOCK_TOKENS, this.#shape.headSize]), "tiles");
 
-    const sizes = graph.integers([heads, keyHeads, keyHeads]);
-    const [ungrouped, ...rows] = graph.opWithOutputs(3, "Split", [byHead, sizes], { axis: 1 });
-    const [keys, values] = cache.map((lanes, half) => graph.op("ScatterND", [lanes, port("newRows"), rows[half]]));
-
-    const queries = gather(graph.reshape(ungrouped, [0, keyHeads, heads / keyHeads, headSize]), "pageOwners");
-    const pageScores = graph.op("com.microsoft.FusedMatMul", [queries, pagesOf(keys)], {
-      transB: 1,
-      alpha: { float: scaleOf(this.#shape, options) },
-    });
-    const capped = scoreCap ? this.#net.cap(pageScores, scoreCap) : pageScores;
-    const scores = graph.reshape(regroup(capped, "scoresBySequence"), [0, 0, 0, -1]);
-    const weights = graph.op("Softmax", [graph.op("Add", [scores, pagePort("mask")])]);
+    const [queries, keys, values] = this.#append(byHead, cache);
+    const pageScores = this.#scores(gather(queries, "pageOwners"), pagesOf(keys), options);
+    const scores = graph.reshape(regroup(pageScores, "scoresBySequence"), [0, 0, 0, -1]);
+    const weights = this.#softmax(scores, pagePort("mask"));
     const pageResults = graph.op("MatMul", [regroup(weights, "scoresByPage"), pagesOf(values)]);
     return [graph.op("MatMul", [pagePort("ownership"), graph.reshape(pageResults, [0, -1])]), keys, values];
+  }
+
+  /** Gives the queries, grouped by their key head, and the keys and the values with the new rows written. */
+  #append(byHead: Value, cache: Value[]): Value[] {
+    const graph = this.#graph;
+    const { heads, keyHeads, headSize } = this.#shape;
+    const sizes = graph.integers([heads, keyHeads, keyHeads]);
+    const [queries, ...rows] = graph.opWithOutputs(3, "Split", [byHead, sizes], { axis: 1 });
+    const updated = cache.map((lanes, half) => graph.op("ScatterND", [lanes, port("newRows"), rows[half]]));
+    return [graph.reshape(queries, [0, keyHeads, heads / keyHeads, headSize]), ...updated];
+  }
+
+  #scores(queries: Value, keys: Value, options: AttentionOptions): Value {
+    const { scoreCap } = this.#shape;
+    const alpha = { float: scaleOf(this.#shape, options) };
+    const scores = this.#graph.op("com.microsoft.FusedMatMul", [queries, keys], { transB: 1, alpha });
+    return scoreCap ? this.#net.cap(scores, scoreCap) : scores;
+  }
+
+  #softmax(scores: Value, mask: Value): Value {
+    return this.#graph.op("Softmax", [this.#graph.op("Add", [scores, mask])]);
   }
 }
