@@ -9,7 +9,7 @@ import { BLOCK_TOKENS } from "./paged-attention.ts";
 import type { CpuSession, Run } from "./session.ts";
 
 /** From here on, reading the cache fewer times saves a lone token more than the extra nodes cost. */
-const IN_PLACE_FROM = 512;
+const IN_PLACE_FROM = 1024;
 
 /**
  * Single tokens share one pass over the weights.

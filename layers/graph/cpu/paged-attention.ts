@@ -141,9 +141,16 @@ export class PagedAttention {
    */
   #inPlace(byHead: Value, cache: Value[], options: AttentionOptions): Value[] {
     const graph = this.#graph;
-    const [queries, keys, values] = this.#append(byHead, cache);
-    const weights = this.#softmax(this.#scores(queries, keys, options), port("laneMask"));
-    return [graph.reshape(graph.op("MatMul", [weights, values]), [1, 1, -1]), keys, values];
+    const { heads, keyHeads, headSize } = this.#shape;
+    // Each product goes to one thread, so three whole lanes would take two threads as long as four.
+    const halved = (x: Value) => graph.reshape(x, [keyHeads, 2, -1, headSize]);
+    const transposed = (x: Value) => graph.op("Transpose", [x], { perm: [0, 2, 1, 3] });
+
+    const [queries, keys, values] = this.#append(byHead, cache, [keyHeads, 1]);
+    const scores = graph.reshape(transposed(this.#scores(queries, halved(keys), options)), [heads, -1]);
+    const weights = graph.reshape(this.#softmax(scores, port("laneMask")), [keyHeads, heads / keyHeads, 2, -1]);
+    const results = graph.op("MatMul", [transposed(weights), halved(values)]);
+    return [graph.reshape(graph.op("ReduceSum", [results, graph.integers([1])]), [1, 1, -1]), keys, values];
   }
 
   /**
@@ -158,7 +165,7 @@ export class PagedAttention {
     const regroup = (scores: Value, order: PagePort) => gather(graph.reshape(scores, [-1, BLOCK_TOKENS]), order);
     const pagesOf = (lanes: Value) => gather(graph.reshape(lanes, [-1, BLOCK_TOKENS, this.#shape.headSize]), "tiles");
 
-    const [queries, keys, values] = this.#append(byHead, cache);
+    const [queries, keys, values] = this.#append(byHead, cache, [-1, this.#shape.keyHeads]);
     const pageScores = this.#scores(gather(queries, "pageOwners"), pagesOf(keys), options);
     const scores = graph.reshape(regroup(pageScores, "scoresBySequence"), [0, 0, 0, -1]);
     const weights = this.#softmax(scores, pagePort("mask"));
@@ -166,14 +173,14 @@ export class PagedAttention {
     return [graph.op("MatMul", [pagePort("ownership"), graph.reshape(pageResults, [0, -1])]), keys, values];
   }
 
-  /** Gives the queries, grouped by their key head, and the keys and the values with the new rows written. */
-  #append(byHead: Value, cache: Value[]): Value[] {
+  /** Gives the queries as `[...groups, heads that share keys, head size]`, and the cache with the new rows written. */
+  #append(byHead: Value, cache: Value[], groups: number[]): Value[] {
     const graph = this.#graph;
     const { heads, keyHeads, headSize } = this.#shape;
     const sizes = graph.integers([heads, keyHeads, keyHeads]);
     const [queries, ...rows] = graph.opWithOutputs(3, "Split", [byHead, sizes], { axis: 1 });
     const updated = cache.map((lanes, half) => graph.op("ScatterND", [lanes, port("newRows"), rows[half]]));
-    return [graph.reshape(queries, [0, keyHeads, heads / keyHeads, headSize]), ...updated];
+    return [graph.reshape(queries, [...groups, heads / keyHeads, headSize]), ...updated];
   }
 
   #scores(queries: Value, keys: Value, options: AttentionOptions): Value {
