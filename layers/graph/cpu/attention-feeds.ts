@@ -1,71 +1,72 @@
 import type { AttentionShape } from "../decoder.ts";
-import type { Tensor, Tensors } from "../runtime.ts";
+import { list, type Tensor, type Tensors } from "../runtime.ts";
 import { type AttentionPort, BLOCK_TOKENS, type PagePort, windowsOf, withinWindow } from "./paged-attention.ts";
 
 type AttentionFeeds = Partial<Record<AttentionPort, Tensor>>;
 
-/** A sequence's newest token, and the places in the cache of its blocks up to that token's. */
+/** A sequence's newest token, and for its blocks up to that token's, the places of their tiles. */
 export interface Newest {
   position: number;
-  places: number[];
+  blocks: number[][];
 }
 
 /** The blocks that a token sees, and the first and last of their slots that it does. */
 interface View {
-  places: number[];
+  blocks: number[][];
   first: number;
   last: number;
 }
 
-/** For the sequence at the front of the cache, to whose `start` tokens this pass adds `count`. */
-export function fusedFeeds(start: number, count: number): AttentionFeeds {
-  const length = start + count;
+/** For sequences in rows, to each of whose `starts` tokens this pass adds `count`. */
+export function fusedFeeds(starts: number[], count: number): AttentionFeeds {
   return {
     fused: flag(true),
-    lastPosition: table(Int32Array, [1], () => length - 1),
-    length: table(Int32Array, [], () => length),
+    rowShape: integers([starts.length, count, -1], [3]),
+    lastPositions: list(starts.map((start) => start + count - 1)),
+    length: table(Int32Array, [], () => Math.max(...starts) + count),
   };
 }
 
-/** For one token of the sequence at the front of a cache of `capacity` places. Windowed layers stay fused. */
-export function inPlaceFeeds(position: number, shape: AttentionShape, capacity: number): AttentionFeeds {
-  const laneMask = new Float32Array(capacity * BLOCK_TOKENS).fill(-Infinity, position + 1);
+/** For one token of the sequence in the only row, which is `width` tiles wide. Windowed layers stay fused. */
+export function inPlaceFeeds(position: number, { keyHeads }: AttentionShape, width: number): AttentionFeeds {
+  const laneMask = new Float32Array(width * BLOCK_TOKENS).fill(-Infinity, position + 1);
+  const newRows = Array.from({ length: keyHeads }, (_, head) => [0, head, position]);
   return {
-    ...fusedFeeds(position, 1),
+    ...fusedFeeds([position], 1),
     fused: flag(false),
     inPlace: flag(true),
-    newRows: rowsAt([position], shape),
+    newRows: integers(newRows.flat(), [1, keyHeads, 3]),
     laneMask: { data: laneMask, shape: [laneMask.length] },
   };
 }
 
-/** For one token of each of many sequences, in a cache of `capacity` places. */
-export function pageFeeds(sequences: Newest[], shape: AttentionShape, capacity: number): Tensors {
-  const slots = sequences.map(
-    ({ position, places }) => places[places.length - 1] * BLOCK_TOKENS + (position % BLOCK_TOKENS),
+/** For one token of each of many sequences, anywhere in the whole cache. */
+export function pageFeeds(sequences: Newest[], shape: AttentionShape): Tensors {
+  const newRows = sequences.flatMap(({ position, blocks }) =>
+    blocks[blocks.length - 1].flatMap((place) => [0, 0, place * BLOCK_TOKENS + (position % BLOCK_TOKENS)]),
   );
   const pages = windowsOf(shape).flatMap((window) => {
     const views = sequences.map((sequence) => viewOf(sequence, window));
-    return Object.entries(viewFeeds(views, shape, capacity)).map(([name, feed]) => [withinWindow(name, window), feed]);
+    return Object.entries(viewFeeds(views, shape)).map(([name, feed]) => [withinWindow(name, window), feed]);
   });
-  return { fused: flag(false), inPlace: flag(false), newRows: rowsAt(slots, shape), ...Object.fromEntries(pages) };
+  return {
+    fused: flag(false),
+    inPlace: flag(false),
+    newRows: integers(newRows, [sequences.length, shape.keyHeads, 3]),
+    ...Object.fromEntries(pages),
+  };
 }
 
-function rowsAt(slots: number[], { keyHeads }: AttentionShape): Tensor {
-  const rows = slots.flatMap((slot) => Array.from({ length: keyHeads }, (_, head) => [0, head, slot]).flat());
-  return { data: BigInt64Array.from(rows, BigInt), shape: [slots.length, keyHeads, 3] };
-}
-
-function viewOf({ position, places }: Newest, window = Infinity): View {
+function viewOf({ position, blocks }: Newest, window = Infinity): View {
   const oldest = Math.max(0, position + 1 - window);
   const skipped = Math.floor(oldest / BLOCK_TOKENS);
-  return { places: places.slice(skipped), first: oldest % BLOCK_TOKENS, last: position - skipped * BLOCK_TOKENS };
+  return { blocks: blocks.slice(skipped), first: oldest % BLOCK_TOKENS, last: position - skipped * BLOCK_TOKENS };
 }
 
-function viewFeeds(views: View[], { heads, keyHeads }: AttentionShape, capacity: number): Record<PagePort, Tensor> {
-  const pages: { owner: number; index: number; place: number }[] = [];
-  const pagesOf = views.map(({ places }, owner) =>
-    places.map((place, index) => pages.push({ owner, index, place }) - 1),
+function viewFeeds(views: View[], { heads, keyHeads }: AttentionShape): Record<PagePort, Tensor> {
+  const pages: { owner: number; index: number; places: number[] }[] = [];
+  const pagesOf = views.map(({ blocks }, owner) =>
+    blocks.map((places, index) => pages.push({ owner, index, places }) - 1),
   );
   const longest = Math.max(0, ...pagesOf.map(({ length }) => length));
   const group = heads / keyHeads;
@@ -75,7 +76,7 @@ function viewFeeds(views: View[], { heads, keyHeads }: AttentionShape, capacity:
     (pagesOf[owner][index] ?? pagesOf[owner][0]) * heads + keyHead * group + member;
 
   return {
-    tiles: table(Int32Array, [pages.length, keyHeads], (page, head) => head * capacity + pages[page].place),
+    tiles: table(Int32Array, [pages.length, keyHeads], (page, head) => pages[page].places[head]),
     pageOwners: table(Int32Array, [pages.length], (page) => pages[page].owner),
     scoresBySequence: table(Int32Array, [views.length, keyHeads, group, longest], scoreRow),
     scoresByPage: table(Int32Array, [pages.length, keyHeads, group], (page, keyHead, member) => {
@@ -89,6 +90,10 @@ function viewFeeds(views: View[], { heads, keyHeads }: AttentionShape, capacity:
       Number(pages[page].owner === owner),
     ),
   };
+}
+
+function integers(values: number[], shape: number[]): Tensor {
+  return { data: BigInt64Array.from(values, BigInt), shape };
 }
 
 function flag(value: boolean): Tensor {

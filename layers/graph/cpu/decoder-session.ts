@@ -1,15 +1,21 @@
+import { isDeepStrictEqual } from "node:util";
 import type { DecoderShape } from "../decoder.ts";
 import { type DecoderSession, decoderFeeds, type Logits, type Span } from "../decoder-session.ts";
 import type { Tensors } from "../runtime.ts";
 import { TRAITS } from "../target.ts";
 import { elementCount } from "../weight.ts";
 import { fusedFeeds, inPlaceFeeds, pageFeeds } from "./attention-feeds.ts";
-import { KvCache } from "./kv-cache.ts";
+import { KvCache, type Layout } from "./kv-cache.ts";
 import { BLOCK_TOKENS } from "./paged-attention.ts";
 import type { CpuSession, Run } from "./session.ts";
 
 /** From here on, reading the cache fewer times saves a lone token more than the extra nodes cost. */
 const IN_PLACE_FROM = 1024;
+
+interface Attention {
+  layout: Layout;
+  feeds: Tensors;
+}
 
 /**
  * Single tokens share one pass over the weights.
@@ -24,7 +30,7 @@ export class CpuDecoderSession implements DecoderSession {
   readonly #inPlaceFrom: number;
   /** Every input must be fed, so the way of attending that a pass does not take gets these. */
   readonly #idleFeeds: Tensors;
-  #bound: { state: Tensors; run: Run } | undefined;
+  #bound: { layout: Layout; run: Run } | undefined;
   #logits = new Float32Array();
 
   constructor(session: CpuSession, shape: DecoderShape, blockCount: number, inPlaceFrom = IN_PLACE_FROM) {
@@ -33,7 +39,7 @@ export class CpuDecoderSession implements DecoderSession {
     this.#shape = shape;
     this.#cache = new KvCache(shape, blockCount);
     this.#inPlaceFrom = inPlaceFrom;
-    this.#idleFeeds = { ...inPlaceFeeds(0, shape, 0), ...pageFeeds([], shape, 0) };
+    this.#idleFeeds = { ...inPlaceFeeds(0, shape, 0), ...pageFeeds([], shape) };
   }
 
   run(spans: Span[]): Logits[][] {
@@ -41,17 +47,16 @@ export class CpuDecoderSession implements DecoderSession {
     const size = vocabularySize * spans.reduce((sum, { scored }) => sum + scored, 0);
     if (size > this.#logits.length) this.#logits = new Float32Array(size);
 
-    const inPlace = spans.length === 1 && spans[0].tokens.length === 1 && spans[0].start >= this.#inPlaceFrom;
-    this.#cache.hold(new Set(spans.flatMap(blocksInUse)), inPlace ? "snug" : "ample");
-
-    const paged = spans.length > 1 ? spans.filter(({ tokens }) => tokens.length === 1) : [];
-    const passes = [paged, ...spans.filter((span) => !paged.includes(span)).map((span) => [span])];
+    const singles = spans.filter(({ tokens }) => tokens.length === 1);
+    const passes = [singles, ...spans.filter((span) => !singles.includes(span)).map((span) => [span])];
     const rows = new Map<Span, Logits[]>();
     let end = 0;
     const nextRow = () => ({ values: this.#logits.subarray(end * vocabularySize, ++end * vocabularySize) });
     for (const pass of passes.filter(({ length }) => length > 0)) {
-      const feeds = pass === paged ? this.#pageFeeds(pass) : this.#frontFeeds(pass[0], inPlace);
-      this.#pass(pass, feeds, this.#logits.subarray(end * vocabularySize));
+      // A prompt takes the first row, and a batch beside it would be moved out and back in every step.
+      const paged =
+        pass === singles && (passes.length > 1 || !this.#cache.fitsInRows(pass.map(({ blocks }) => blocks)));
+      this.#pass(pass, paged ? this.#byPages(pass) : this.#inRows(pass), this.#logits.subarray(end * vocabularySize));
       for (const span of pass) rows.set(span, Array.from({ length: span.scored }, nextRow));
     }
     return spans.map((span) => rows.get(span) ?? []);
@@ -61,27 +66,32 @@ export class CpuDecoderSession implements DecoderSession {
     this.#cache.copy(from, to);
   }
 
-  #frontFeeds(span: Span, inPlace: boolean): Tensors {
-    const { start, tokens } = span;
-    this.#cache.bringToFront(blocksInUse(span));
-    return inPlace ? inPlaceFeeds(start, this.#shape, this.#cache.capacity) : fusedFeeds(start, tokens.length);
+  #inRows(spans: Span[]): Attention {
+    const layout = this.#cache.lineUp(spans.map(({ blocks }) => blocks));
+    const [{ start, tokens }] = spans;
+    const inPlace = spans.length === 1 && tokens.length === 1 && start >= this.#inPlaceFrom;
+    const starts = spans.map((span) => span.start);
+    return {
+      layout,
+      feeds: inPlace ? inPlaceFeeds(start, this.#shape, layout.width) : fusedFeeds(starts, tokens.length),
+    };
   }
 
-  #pageFeeds(spans: Span[]): Tensors {
-    const sequences = spans.map((span) => ({ position: span.start, places: this.#cache.placesOf(blocksInUse(span)) }));
-    return pageFeeds(sequences, this.#shape, this.#cache.capacity);
+  #byPages(spans: Span[]): Attention {
+    const sequences = spans.map(({ start, blocks }) => ({
+      position: start,
+      blocks: blocks.slice(0, Math.floor(start / BLOCK_TOKENS) + 1).map((block) => this.#cache.placesOf(block)),
+    }));
+    return { layout: this.#cache.whole, feeds: pageFeeds(sequences, this.#shape) };
   }
 
-  #pass(spans: Span[], attention: Tensors, logits: Float32Array): void {
-    const state = this.#cache.tensors;
-    if (this.#bound?.state !== state) this.#bound = { state, run: this.#session(state) };
+  #pass(spans: Span[], { layout, feeds }: Attention, logits: Float32Array): void {
+    if (!this.#bound || !isDeepStrictEqual(this.#bound.layout, layout)) {
+      this.#bound = { layout, run: this.#session(this.#cache.tensors(layout)) };
+    }
 
-    const inputs: Tensors = { ...decoderFeeds(spans, this.#shape.inlayWidth), ...this.#idleFeeds, ...attention };
+    const inputs: Tensors = { ...decoderFeeds(spans, this.#shape.inlayWidth), ...this.#idleFeeds, ...feeds };
     const shape = [1, inputs.scoredRows.data.length, this.#shape.vocabularySize];
     this.#bound.run(inputs, { logits: { data: logits.subarray(0, elementCount(shape)), shape } });
   }
-}
-
-function blocksInUse({ tokens, start, blocks }: Span): number[] {
-  return blocks.slice(0, Math.ceil((start + tokens.length) / BLOCK_TOKENS));
 }

@@ -2,117 +2,104 @@ import { cacheNames, type DecoderShape } from "../decoder.ts";
 import type { Tensors } from "../runtime.ts";
 import { BLOCK_TOKENS } from "./paged-attention.ts";
 
-/** How much room the lanes get, over what is needed. Changing it moves all that they hold. */
-const ROOM = { ample: 1.25, snug: 1.0625 };
+/** How a pass sees the cache: a row for each sequence, with a lane for each head, of `width` tiles. */
+export interface Layout {
+  rows: number;
+  lanes: number;
+  width: number;
+}
 
 /**
- * The memory behind the numbered blocks, which can change places without their owners knowing.
- *
- * A layer has a lane for each head of its keys and of its values, and a block has the same place in every lane.
- * The graph sees only the lanes. Blocks whose places are past their end lie behind them, each in one piece.
+ * The memory behind the numbered blocks. A tile is one head's share of a block, and has the same place in the keys
+ * and the values of every layer. Tiles change places without their blocks' owners knowing.
  */
 export class KvCache {
-  /** The places in a lane. */
-  capacity = 0;
-  /** Replaced whenever the capacity changes. */
-  tensors: Tensors = {};
+  /** Every tile, wherever it is, as one lane. */
+  readonly whole: Layout;
   readonly #shape: DecoderShape;
   /** The system backs them only where they are written. */
-  readonly #layers: Float32Array[];
+  readonly #arrays: Map<string, Float32Array>;
   readonly #placeOf: number[];
-  readonly #blockAt: number[];
-  readonly #lanes: number[];
-  /** The numbers in one block of one lane. */
-  readonly #tileSize: number;
+  readonly #tileAt: number[];
+  readonly #spare: Float32Array;
 
   constructor(shape: DecoderShape, blockCount: number) {
+    const tiles = blockCount * shape.keyHeads;
+    const names = Array.from({ length: shape.layers }, (_, layer) => cacheNames(layer)).flat();
+    this.whole = { rows: 1, lanes: 1, width: tiles };
     this.#shape = shape;
-    this.#lanes = [...Array(2 * shape.keyHeads).keys()];
-    this.#tileSize = BLOCK_TOKENS * shape.headSize;
-    const layerSize = this.#lanes.length * blockCount * this.#tileSize;
-    this.#layers = Array.from({ length: shape.layers }, () => new Float32Array(layerSize));
-    this.#placeOf = [...Array(blockCount).keys()];
-    this.#blockAt = [...this.#placeOf];
+    this.#spare = new Float32Array(BLOCK_TOKENS * shape.headSize);
+    this.#arrays = new Map(names.map((name) => [name, new Float32Array(tiles * this.#spare.length)]));
+    this.#placeOf = [...Array(tiles).keys()];
+    this.#tileAt = [...this.#placeOf];
   }
 
-  /** Brings these blocks into the lanes. `snug` also shortens the lanes to little more than them. */
-  hold(blocks: Set<number>, room: keyof typeof ROOM): void {
-    const wanted = Math.min(Math.ceil(ROOM[room] * blocks.size), this.#placeOf.length);
-    if (blocks.size > this.capacity || (room === "snug" && wanted < this.capacity)) this.#resize(wanted);
+  /** Where a block's tiles are, head by head. */
+  placesOf(block: number): number[] {
+    const { keyHeads } = this.#shape;
+    return this.#placeOf.slice(block * keyHeads, (block + 1) * keyHeads);
+  }
 
-    let place = 0;
-    for (const block of blocks) {
-      if (this.#placeOf[block] < this.capacity) continue;
-      while (blocks.has(this.#blockAt[place])) place++;
-      this.#swap(place, this.#placeOf[block]);
+  /** Whether each of these sequences can have a row of its own. */
+  fitsInRows(sequences: number[][]): boolean {
+    const blocks = sequences.flat();
+    const { rows, lanes, width } = this.#layoutOf(sequences);
+    return rows * lanes * width <= this.whole.width && new Set(blocks).size === blocks.length;
+  }
+
+  /** Moves the sequences' blocks into rows, which costs nothing for those that are there. Others fill the gaps. */
+  lineUp(sequences: number[][]): Layout {
+    const layout = this.#layoutOf(sequences);
+    const { lanes, width } = layout;
+    const swaps: [number, number][] = [];
+    for (const [row, blocks] of sequences.entries()) {
+      for (let head = 0; head < lanes; head++) {
+        for (const [index, block] of blocks.entries()) {
+          const [from, to] = [this.#placeOf[block * lanes + head], (row * lanes + head) * width + index];
+          if (from !== to) swaps.push(this.#tradePlaces(from, to));
+        }
+      }
     }
-  }
-
-  placesOf(blocks: number[]): number[] {
-    return blocks.map((block) => this.#placeOf[block]);
-  }
-
-  /** Moves these blocks to the first places, in order. It costs nothing for those that are there. */
-  bringToFront(blocks: number[]): void {
-    for (const [place, block] of blocks.entries()) {
-      if (this.#placeOf[block] !== place) this.#swap(place, this.#placeOf[block]);
-    }
+    for (const array of this.#arrays.values()) for (const [from, to] of swaps) this.#swap(array, from, to);
+    return layout;
   }
 
   copy(from: number, to: number): void {
-    for (const [source, target] of this.#tilesAt(this.placesOf([from, to]))) target.set(source);
-  }
-
-  #tile(layer: Float32Array, lane: number, place: number, capacity = this.capacity): Float32Array {
-    const index = place < capacity ? lane * capacity + place : place * this.#lanes.length + lane;
-    return layer.subarray(index * this.#tileSize, (index + 1) * this.#tileSize);
-  }
-
-  /** Lane by lane, what these places hold. */
-  *#tilesAt(places: number[]): Generator<Float32Array[]> {
-    for (const layer of this.#layers) {
-      for (const lane of this.#lanes) yield places.map((place) => this.#tile(layer, lane, place));
+    const [sources, targets] = [this.placesOf(from), this.placesOf(to)];
+    for (const array of this.#arrays.values()) {
+      for (const [head, source] of sources.entries()) this.#tile(array, targets[head]).set(this.#tile(array, source));
     }
   }
 
-  #swap(first: number, second: number): void {
-    const spare = new Float32Array(this.#tileSize);
-    for (const [a, b] of this.#tilesAt([first, second])) {
-      spare.set(a);
-      a.set(b);
-      b.set(spare);
-    }
-    [this.#blockAt[first], this.#blockAt[second]] = [this.#blockAt[second], this.#blockAt[first]];
-    for (const place of [first, second]) this.#placeOf[this.#blockAt[place]] = place;
+  tensors({ rows, lanes, width }: Layout): Tensors {
+    const shape = [rows, lanes, width * BLOCK_TOKENS, this.#shape.headSize];
+    const size = rows * lanes * width * this.#spare.length;
+    return Object.fromEntries([...this.#arrays].map(([name, all]) => [name, { data: all.subarray(0, size), shape }]));
   }
 
-  /** Every block keeps its place. Those that enter or leave the lanes are set aside while the lanes slide. */
-  #resize(capacity: number): void {
-    const [before, size] = [this.capacity, this.#tileSize];
-    const staying = Math.min(before, capacity);
-    const crossing = Array.from({ length: Math.abs(capacity - before) }, (_, index) => staying + index);
-    const tiles = crossing.flatMap((place) =>
-      this.#lanes.map((lane) => ({ lane, place, aside: new Float32Array(size) })),
-    );
-
-    for (const layer of this.#layers) {
-      for (const { lane, place, aside } of tiles) aside.set(this.#tile(layer, lane, place, before));
-      for (const lane of capacity > before ? this.#lanes.toReversed() : this.#lanes) {
-        layer.copyWithin(lane * capacity * size, lane * before * size, (lane * before + staying) * size);
-      }
-      for (const { lane, place, aside } of tiles) this.#tile(layer, lane, place, capacity).set(aside);
-    }
-    this.capacity = capacity;
-    this.tensors = this.#views();
+  /** A new width moves nearly every tile, so widths grow in steps of up to a sixteenth. */
+  #layoutOf(sequences: number[][]): Layout {
+    const lanes = this.#shape.keyHeads;
+    const longest = Math.max(...sequences.map(({ length }) => length));
+    const step = 2 ** Math.max(0, Math.floor(Math.log2(longest)) - 4);
+    const width = Math.min(step * Math.ceil(longest / step), this.whole.width / lanes);
+    return { rows: sequences.length, lanes, width };
   }
 
-  #views(): Tensors {
-    const { keyHeads, headSize } = this.#shape;
-    const shape = [1, keyHeads, this.capacity * BLOCK_TOKENS, headSize];
-    const size = keyHeads * this.capacity * this.#tileSize;
-    const views = this.#layers.flatMap((layer, index) =>
-      cacheNames(index).map((name, half) => [name, { data: layer.subarray(half * size, (half + 1) * size), shape }]),
-    );
-    return Object.fromEntries(views);
+  #tradePlaces(first: number, second: number): [number, number] {
+    [this.#tileAt[first], this.#tileAt[second]] = [this.#tileAt[second], this.#tileAt[first]];
+    for (const place of [first, second]) this.#placeOf[this.#tileAt[place]] = place;
+    return [first, second];
+  }
+
+  #swap(array: Float32Array, first: number, second: number): void {
+    const [a, b] = [this.#tile(array, first), this.#tile(array, second)];
+    this.#spare.set(a);
+    a.set(b);
+    b.set(this.#spare);
+  }
+
+  #tile(array: Float32Array, place: number): Float32Array {
+    return array.subarray(place * this.#spare.length, (place + 1) * this.#spare.length);
   }
 }

@@ -23,7 +23,8 @@ const PORTS = {
   fused: { type: "bool", shape: [] },
   inPlace: { type: "bool", shape: [] },
   // For the fused kernel.
-  lastPosition: { type: "int32", shape: [1] },
+  rowShape: { type: "int64", shape: [3] },
+  lastPositions: { type: "int32", shape: ["rows"] },
   length: { type: "int32", shape: [] },
   // For the products.
   newRows: { type: "int64", shape: ["sequences", "keyHeads", 3] },
@@ -92,9 +93,8 @@ export class PagedAttention {
 
   attend(packed: Value, options: AttentionOptions, rotation?: Rotation): Value {
     const graph = this.#graph;
-    const { keyHeads, headSize } = this.#shape;
     const cache = cacheNames(this.#layerCount++).map((name) =>
-      graph.input({ name, type: "float32", shape: [1, keyHeads, "capacity", headSize] }),
+      graph.input({ name, type: "float32", shape: ["cacheRows", "lanes", "laneSlots", this.#shape.headSize] }),
     );
     const pageByPage = () => this.#pageByPage(this.#byHead(packed, rotation), cache, options);
     const inPlace = () => this.#inPlace(this.#byHead(packed, rotation), cache, options);
@@ -109,24 +109,23 @@ export class PagedAttention {
     return attended;
   }
 
-  /** Any number of tokens of one sequence, whose blocks are at the front of the cache. Nothing is copied. */
+  /** Any number of tokens of one sequence, or one of each of many, whose blocks are in rows. Nothing is copied. */
   #fused(packed: Value, cache: Value[], options: AttentionOptions, rotation?: Rotation): Value[] {
     const graph = this.#graph;
-    if (rotation && !rotation.tables) {
-      const rotated = graph.op("Reshape", [this.#byHead(packed, rotation), graph.op("Shape", [packed])]);
-      return this.#fused(rotated, cache, options);
-    }
-    const tables = rotation?.tables ?? ["", ""];
-    return graph.opWithOutputs(
+    const { heads, headSize } = this.#shape;
+    const tables = rotation?.tables;
+    const rows = graph.op("Reshape", [rotation && !tables ? this.#byHead(packed, rotation) : packed, port("rowShape")]);
+    const [attended, ...updated] = graph.opWithOutputs(
       3,
       "com.microsoft.GroupQueryAttention",
-      [packed, "", "", ...cache, port("lastPosition"), port("length"), ...tables],
+      [rows, "", "", ...cache, port("lastPositions"), port("length"), ...(tables ?? [])],
       {
         ...attentionAttributes(this.#shape, options),
-        do_rotary: rotation ? 1 : 0,
+        do_rotary: tables ? 1 : 0,
         rotary_interleaved: rotation?.interleaved ?? 0,
       },
     );
+    return [graph.reshape(attended, [1, -1, heads * headSize]), ...updated];
   }
 
   #byHead(packed: Value, rotation?: Rotation): Value {
@@ -154,8 +153,8 @@ export class PagedAttention {
   }
 
   /**
-   * One token of each of many sequences. No sequence is padded to another's length, and each small
-   * product finds its page in the processor's cache, where the gather has just put it.
+   * One token of each of many sequences that share blocks, or whose lengths differ too much for rows.
+   * Each small product finds its page in the processor's cache, where the gather has just put it.
    * Only the scores, which are small, are regrouped by sequence for the softmax.
    */
   #pageByPage(byHead: Value, cache: Value[], options: AttentionOptions): Value[] {
