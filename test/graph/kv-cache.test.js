@@ -5,41 +5,51 @@ import { BLOCK_TOKENS } from "../../layers/graph/cpu/paged-attention.ts";
 import { range } from "../support/random.js";
 
 const SHAPE = { layers: 2, keyHeads: 2, headSize: 1 };
-const BLOCKS = 12;
+const BLOCKS = 40;
 
-function tilesAt({ tensors, capacity }, place) {
-  return Object.values(tensors).flatMap(({ data }) =>
-    range(SHAPE.keyHeads).map((head) =>
-      data.subarray((head * capacity + place) * BLOCK_TOKENS).subarray(0, BLOCK_TOKENS),
-    ),
-  );
-}
+const sequence = (blocks, filled = blocks.length) => ({ blocks, start: filled * BLOCK_TOKENS });
+const tilesAt = (tensors, place) =>
+  Object.values(tensors).map(({ data }) => data.subarray(place * BLOCK_TOKENS, (place + 1) * BLOCK_TOKENS));
+const marksOf = (tiles) => tiles.map((tile) => [...new Set(tile)]);
 
-test("a block keeps its contents however the lanes grow or shrink and its blocks move", () => {
-  const uses = fc.array(
-    fc.record({
-      blocks: fc.shuffledSubarray(range(BLOCKS), { minLength: 1 }),
-      room: fc.constantFrom("ample", "snug"),
-      toFront: fc.boolean(),
-    }),
-  );
+test("blocks line up in rows, and keep their contents there and wherever they are pushed", () => {
+  const pass = fc.record({
+    blocks: fc.shuffledSubarray(range(BLOCKS), { minLength: 1 }),
+    rowCount: fc.integer({ min: 1, max: 4 }),
+    filled: fc.nat(BLOCKS),
+  });
   fc.assert(
-    fc.property(uses, (uses) => {
+    fc.property(fc.array(pass), (passes) => {
       const cache = new KvCache(SHAPE, BLOCKS);
-      const written = new Set();
-      for (const { blocks, room, toFront } of uses) {
-        cache.hold(new Set(blocks), room);
-        if (room === "snug") expect(cache.capacity).toBeLessThanOrEqual(blocks.length + 1);
-        if (toFront) cache.bringToFront(blocks);
-        const places = cache.placesOf(blocks);
-        if (toFront) expect(places).toEqual(range(blocks.length));
-        for (const [index, block] of blocks.entries()) {
-          const tiles = tilesAt(cache, places[index]);
-          if (!written.has(block)) for (const [lane, tile] of tiles.entries()) tile.fill(100 * block + lane);
-          written.add(block);
-          expect(tiles.every((tile, lane) => tile.every((value) => value === 100 * block + lane))).toBe(true);
+      const marks = new Map();
+      let next = 1;
+      for (const { blocks, rowCount, filled } of passes) {
+        const rows = range(rowCount).map((row) => blocks.filter((block) => block % rowCount === row));
+        const sequences = rows.map((row) => sequence(row, filled));
+        if (!cache.fitsInRows(sequences)) continue;
+        const layout = cache.lineUp(sequences);
+        for (const [row, own] of rows.entries()) {
+          for (const [index, block] of own.entries()) {
+            const places = range(layout.lanes).map((head) => (row * layout.lanes + head) * layout.width + index);
+            expect(cache.placesOf(block)).toEqual(places);
+            if (index < filled) continue;
+            const tiles = places.flatMap((place) => tilesAt(cache.tensors(layout), place));
+            marks.set(block, marksOf(tiles.map((tile) => tile.fill(next++))));
+          }
         }
+      }
+      const whole = cache.tensors(cache.whole);
+      for (const [block, expected] of marks) {
+        expect(marksOf(cache.placesOf(block).flatMap((place) => tilesAt(whole, place)))).toEqual(expected);
       }
     }),
   );
+});
+
+test("sequences fit in rows unless they share a block, or the longest would make the rows too large", () => {
+  const fit = (...rows) => new KvCache(SHAPE, 33).fitsInRows(rows.map((blocks) => sequence(blocks)));
+  expect(fit(range(33))).toBe(true);
+  expect(fit(range(16), [32])).toBe(true);
+  expect(fit(range(17), [32])).toBe(false);
+  expect(fit([0, 1], [0, 2])).toBe(false);
 });

@@ -25,6 +25,7 @@ export function conformsTo(record, load) {
     // The first half takes the way of a short context, and the second that of a long one.
     [1, { inPlaceFrom: (prompt.length + greedy.length) >> 1 }],
     [1, { batched: true }],
+    [1, { crowded: true }],
   ])(`logits are within ${tolerance} of PyTorch's, read %i tokens at a time %o`, (chunk, options) => {
     expect(largestLogitError(model.logits([...prompt, ...greedy], chunk, options), record)).toBeLessThan(tolerance);
   });
@@ -51,7 +52,7 @@ export function conformsTo(record, load) {
   test("they are the same after preemption", () => {
     // Both prompts fit, but the older sequence soon needs another block.
     const blocks = Math.ceil(prompt.length / BLOCK_TOKENS) + 1;
-    // Each runs alone for a time, so the lanes shrink and grow too.
+    // Each runs alone for a time, so the cache is laid out anew several times.
     const engine = model.newEngine(blocks, { inPlaceFrom: 0 });
     submit(engine, tokenJob(randomTokens("older", BLOCK_TOKENS - 10), 2 * BLOCK_TOKENS));
     const [answer] = submit(engine, job);

@@ -38,16 +38,18 @@ export async function compile(files, precision, folder) {
       return { run: (spans) => decoder.run(spans).map((rows) => rows.map(({ values }) => values)) };
     },
     logits: (tokens, chunk, options) =>
-      logitsOf(newDecoder(blocksFor(tokens, TRAITS.cpu) + 1, options?.inPlaceFrom), tokens, chunk, options),
+      logitsOf(newDecoder(2 * blocksFor(tokens, TRAITS.cpu), options?.inPlaceFrom), tokens, chunk, options),
   };
 }
 
 const blocksFor = (tokens, { blockTokens }) => Math.ceil(tokens.length / blockTokens);
 
-/** The logits at every position, computed `chunk` tokens at a time, alone or in a batch with another sequence. */
-export function logitsOf(decoder, tokens, chunk = 100, { batched = false } = {}) {
+/** The logits at every position, computed `chunk` tokens at a time, alone or beside another sequence's token or chunk. */
+export function logitsOf(decoder, tokens, chunk = 100, { batched = false, crowded = false } = {}) {
   const blocks = range(blocksFor(tokens, decoder.traits)).reverse();
-  const others = batched ? [{ tokens: [1], start: 0, blocks: [blocks.length], scored: 0 }] : [];
+  // Beside a prompt's chunk, a single token on the CPU is read page by page.
+  const others =
+    batched || crowded ? [{ tokens: crowded ? [1, 1] : [1], start: 0, blocks: [blocks.length], scored: 0 }] : [];
   const rows = [];
   for (let start = 0; start < tokens.length; start += chunk) {
     const piece = tokens.slice(start, start + chunk);

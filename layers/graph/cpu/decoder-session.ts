@@ -54,8 +54,7 @@ export class CpuDecoderSession implements DecoderSession {
     const nextRow = () => ({ values: this.#logits.subarray(end * vocabularySize, ++end * vocabularySize) });
     for (const pass of passes.filter(({ length }) => length > 0)) {
       // A prompt takes the first row, and a batch beside it would be moved out and back in every step.
-      const paged =
-        pass === singles && (passes.length > 1 || !this.#cache.fitsInRows(pass.map(({ blocks }) => blocks)));
+      const paged = pass === singles && (passes.length > 1 || !this.#cache.fitsInRows(pass));
       this.#pass(pass, paged ? this.#byPages(pass) : this.#inRows(pass), this.#logits.subarray(end * vocabularySize));
       for (const span of pass) rows.set(span, Array.from({ length: span.scored }, nextRow));
     }
@@ -67,7 +66,7 @@ export class CpuDecoderSession implements DecoderSession {
   }
 
   #inRows(spans: Span[]): Attention {
-    const layout = this.#cache.lineUp(spans.map(({ blocks }) => blocks));
+    const layout = this.#cache.lineUp(spans);
     const [{ start, tokens }] = spans;
     const inPlace = spans.length === 1 && tokens.length === 1 && start >= this.#inPlaceFrom;
     const starts = spans.map((span) => span.start);

@@ -1,4 +1,5 @@
 import { cacheNames, type DecoderShape } from "../decoder.ts";
+import type { Span } from "../decoder-session.ts";
 import type { Tensors } from "../runtime.ts";
 import { BLOCK_TOKENS } from "./paged-attention.ts";
 
@@ -8,6 +9,8 @@ export interface Layout {
   lanes: number;
   width: number;
 }
+
+type Sequence = Pick<Span, "start" | "blocks">;
 
 /**
  * The memory behind the numbered blocks. A tile is one head's share of a block, and has the same place in the keys
@@ -41,26 +44,24 @@ export class KvCache {
   }
 
   /** Whether each of these sequences can have a row of its own. */
-  fitsInRows(sequences: number[][]): boolean {
-    const blocks = sequences.flat();
+  fitsInRows(sequences: Sequence[]): boolean {
+    const blocks = sequences.flatMap((sequence) => sequence.blocks);
     const { rows, lanes, width } = this.#layoutOf(sequences);
     return rows * lanes * width <= this.whole.width && new Set(blocks).size === blocks.length;
   }
 
   /** Moves the sequences' blocks into rows, which costs nothing for those that are there. Others fill the gaps. */
-  lineUp(sequences: number[][]): Layout {
+  lineUp(sequences: Sequence[]): Layout {
     const layout = this.#layoutOf(sequences);
     const { lanes, width } = layout;
-    const swaps: [number, number][] = [];
-    for (const [row, blocks] of sequences.entries()) {
+    for (const [row, { start, blocks }] of sequences.entries()) {
       for (let head = 0; head < lanes; head++) {
         for (const [index, block] of blocks.entries()) {
           const [from, to] = [this.#placeOf[block * lanes + head], (row * lanes + head) * width + index];
-          if (from !== to) swaps.push(this.#tradePlaces(from, to));
+          if (from !== to) this.#swap(from, to, index * BLOCK_TOKENS >= start);
         }
       }
     }
-    for (const array of this.#arrays.values()) for (const [from, to] of swaps) this.#swap(array, from, to);
     return layout;
   }
 
@@ -78,25 +79,23 @@ export class KvCache {
   }
 
   /** A new width moves nearly every tile, so widths grow in steps of up to a sixteenth. */
-  #layoutOf(sequences: number[][]): Layout {
+  #layoutOf(sequences: Sequence[]): Layout {
     const lanes = this.#shape.keyHeads;
-    const longest = Math.max(...sequences.map(({ length }) => length));
+    const longest = Math.max(...sequences.map(({ blocks }) => blocks.length));
     const step = 2 ** Math.max(0, Math.floor(Math.log2(longest)) - 4);
     const width = Math.min(step * Math.ceil(longest / step), this.whole.width / lanes);
     return { rows: sequences.length, lanes, width };
   }
 
-  #tradePlaces(first: number, second: number): [number, number] {
-    [this.#tileAt[first], this.#tileAt[second]] = [this.#tileAt[second], this.#tileAt[first]];
-    for (const place of [first, second]) this.#placeOf[this.#tileAt[place]] = place;
-    return [first, second];
-  }
-
-  #swap(array: Float32Array, first: number, second: number): void {
-    const [a, b] = [this.#tile(array, first), this.#tile(array, second)];
-    this.#spare.set(a);
-    a.set(b);
-    b.set(this.#spare);
+  #swap(from: number, to: number, isEmpty: boolean): void {
+    for (const array of this.#arrays.values()) {
+      const [mover, displaced] = [this.#tile(array, from), this.#tile(array, to)];
+      if (!isEmpty) this.#spare.set(mover);
+      mover.set(displaced);
+      if (!isEmpty) displaced.set(this.#spare);
+    }
+    [this.#tileAt[from], this.#tileAt[to]] = [this.#tileAt[to], this.#tileAt[from]];
+    for (const place of [from, to]) this.#placeOf[this.#tileAt[place]] = place;
   }
 
   #tile(array: Float32Array, place: number): Float32Array {
