@@ -12,6 +12,7 @@ const INSTALLED = ["onnxruntime-node", "@huggingface/transformers", "@mlc-ai/web
 const STARTED = {
   "model-process": "layers/engine/host/child.js",
   "darkroom-thread": "layers/engine/vision/darkroom-thread.js",
+  "receiver-thread": "layers/store/blobs/receiver-thread.js",
 };
 
 /** The Dockerfile's context is made here. Docker is needed only to deploy it. */

@@ -1,7 +1,8 @@
-import { createWriteStream } from "node:fs";
+import { createWriteStream, readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { setImmediate } from "node:timers/promises";
 import pLimit from "p-limit";
 import pMap, { pMapIterable } from "p-map";
 import { publish } from "../core/atomic.ts";
@@ -15,6 +16,7 @@ import { Gone } from "./blobs/blob-store.ts";
 import { explainFault } from "./blobs/faults.ts";
 import { WRITING_FOLDER } from "./blobs/folder.ts";
 import { patiently, split } from "./blobs/read-ahead.ts";
+import { Receiver } from "./blobs/receiver.ts";
 import { type Digest, digesterOf } from "./digest.ts";
 import type { StoredFile } from "./manifest.ts";
 import { totalBytes } from "./steps/plan.ts";
@@ -26,7 +28,8 @@ const RANGE_BYTES = 16 * 1024 * 1024;
 const FILES_AT_ONCE = 8;
 /** A connection's chunks are small, and those that come during one write go together in the next. */
 const WRITE_BUFFER_BYTES = 1024 * 1024;
-const HASH_BUFFER_BYTES = 2 * 1024 * 1024;
+/** Small enough to stay in the processor's cache, which halves the cost of reading it back. */
+const HASH_BUFFER_BYTES = 256 * 1024;
 
 /** Where the files are, or will be, in a store that is a folder. */
 export function locate({ blobs }: Store, files: StoredFile[]): ModelFiles {
@@ -54,18 +57,22 @@ export class LocalCopies {
       doneBytes += count;
       report(doneBytes);
     };
-    const copy = (file: StoredFile) => this.#copies.run(file.digest, onStatus, () => this.#copy(model, file, onBytes));
-    await pMap(lacking, copy, { concurrency: FILES_AT_ONCE });
+    const worthThread = this.#store.blobs.link && totalBytes(lacking) > RANGE_BYTES;
+    const receiver = worthThread ? new Receiver() : undefined;
+    const copy = (file: StoredFile) =>
+      this.#copies.run(file.digest, onStatus, () => this.#copy(model, file, onBytes, receiver));
+    await pMap(lacking, copy, { concurrency: FILES_AT_ONCE }).finally(() => receiver?.close());
     report(totalBytes(lacking));
   }
 
   /** The copy is not flushed to disk. One that a power cut leaves short is fetched again. */
-  async #copy(model: string, file: StoredFile, onBytes: (count: number) => void): Promise<void> {
+  async #copy(model: string, file: StoredFile, onBytes: (count: number) => void, receiver?: Receiver): Promise<void> {
     const { blobs } = this.folder;
     const key = blobKey(file.digest);
     await publish(join(blobs.location, WRITING_FOLDER), async (draft) => {
       const target = await open(draft, "w+");
-      const digest = await this.#fill(draft, target, file, onBytes).finally(() => target.close());
+      const copied = this.#ranges(file, draft, receiver);
+      const digest = await digestAsCopied(file, target, copied, onBytes).finally(() => target.close());
       if (digest !== file.digest) throw new Gone(key);
       return join(blobs.location, key);
     }).catch((cause: unknown) => {
@@ -75,27 +82,39 @@ export class LocalCopies {
     });
   }
 
-  /** Ranges are written as they come, and hashed in order behind them, while the system still has them in memory. */
-  async #fill(path: string, target: FileHandle, file: StoredFile, onBytes: (count: number) => void): Promise<Digest> {
+  /** Writes a file's ranges to `path` as they come, and gives them in order. */
+  #ranges({ digest, sizeBytes }: StoredFile, path: string, receiver?: Receiver): AsyncIterable<ByteRange> {
+    const { blobs } = this.#store;
+    const key = blobKey(digest);
     const copyRange = async (range: ByteRange) => {
+      if (blobs.link && (await receiver?.receive({ link: await blobs.link(key), path, ...range }))) return range;
       const place = createWriteStream(path, { flags: "r+", start: range.start, highWaterMark: WRITE_BUFFER_BYTES });
-      await pipeline(this.#store.blobs.read(blobKey(file.digest), range), place);
+      await pipeline(blobs.read(key, range), place);
       return range;
     };
-    const copied = pMapIterable(
-      split({ start: 0, end: file.sizeBytes }, RANGE_BYTES),
+    return pMapIterable(
+      split({ start: 0, end: sizeBytes }, RANGE_BYTES),
       (range) => this.#reader(() => patiently(() => copyRange(range))),
       { concurrency: READERS, backpressure: Infinity },
     );
-
-    const digester = digesterOf(file);
-    const buffer = Buffer.allocUnsafe(Math.min(file.sizeBytes, HASH_BUFFER_BYTES));
-    for await (const range of copied) {
-      for (const { start, end } of split(range, buffer.length)) {
-        digester.update(buffer.subarray(0, (await target.read(buffer, 0, end - start, start)).bytesRead));
-      }
-      onBytes(range.end - range.start);
-    }
-    return digester.finish();
   }
+}
+
+/** Follows close behind the writing, while the system still has the bytes in memory. */
+async function digestAsCopied(
+  file: StoredFile,
+  target: FileHandle,
+  copied: AsyncIterable<ByteRange>,
+  onBytes: (count: number) => void,
+): Promise<Digest> {
+  const digester = digesterOf(file);
+  const buffer = Buffer.allocUnsafe(Math.min(file.sizeBytes, HASH_BUFFER_BYTES));
+  for await (const range of copied) {
+    for (const { start, end } of split(range, buffer.length)) {
+      digester.update(buffer.subarray(0, readSync(target.fd, buffer, 0, end - start, start)));
+      await setImmediate();
+    }
+    onBytes(range.end - range.start);
+  }
+  return digester.finish();
 }

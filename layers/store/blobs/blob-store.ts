@@ -28,6 +28,8 @@ export interface BlobStore {
   list(prefix: string): AsyncIterable<Entry>;
   /** Throws `Gone`. A range is not empty. */
   read(key: string, range?: ByteRange): AsyncIterable<Uint8Array>;
+  /** A URL that lets anyone read the object for a time, where the store can sign one. */
+  link?(key: string): Promise<string>;
   /** Gives the new version. A stream must yield exactly `sizeBytes`, or throw. */
   write(key: string, bytes: AsyncIterable<Uint8Array> | Uint8Array, sizeBytes: number): Promise<string>;
   /** Writes unless the key is taken, and tells whether it did. Of many at once, one wins. */

@@ -15,6 +15,7 @@ export function explainFault({ location, isLocal }: Pick<BlobStore, "location" |
 /** The same store, throwing only our own errors. */
 export function explained(blobs: BlobStore): BlobStore {
   const explain = (error: unknown) => explainFault(blobs, error);
+  const link = blobs.link?.bind(blobs);
   async function* stream<T>(items: AsyncIterable<T>): AsyncGenerator<T> {
     try {
       yield* items;
@@ -28,6 +29,7 @@ export function explained(blobs: BlobStore): BlobStore {
     stat: (key) => blobs.stat(key).catch(explain),
     list: (prefix) => stream(blobs.list(prefix)),
     read: (key, range) => stream(blobs.read(key, range)),
+    link: link && ((key) => link(key).catch(explain)),
     write: (key, bytes, sizeBytes) => blobs.write(key, bytes, sizeBytes).catch(explain),
     create: (key, bytes) => blobs.create(key, bytes).catch(explain),
     join: (key, parts, deadline) => blobs.join(key, parts, deadline).catch(explain),

@@ -1,0 +1,54 @@
+import { execFile, execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
+import { join } from "node:path";
+import { pipeline } from "node:stream";
+import { createServer } from "node:tls";
+import { promisify } from "node:util";
+import { expect, onTestFinished, test } from "vitest";
+import { openBlobs } from "../../layers/store/blobs/open.ts";
+import { useBucket } from "../support/buckets.js";
+import { findProgram } from "../support/programs.js";
+import { scratchFolders } from "../support/scratch.js";
+import { noise } from "../support/store.js";
+
+const BLOBS = new URL("../../dist/layers/store/blobs", import.meta.url);
+
+/** Node takes a certificate to trust only when it starts. */
+const RECEIVE = `
+  import { openBlobs } from "${BLOBS}/open.js";
+  import { Receiver } from "${BLOBS}/receiver.js";
+  const [location, path, size] = process.argv.slice(2);
+  const link = await (await openBlobs(location)).link("a/whole");
+  const receiver = new Receiver();
+  const ranges = [{ start: 0, end: 10 }, { start: 10, end: 1e6 }, { start: 1e6, end: Number(size) }];
+  console.log(link.split(":")[0], ...(await Promise.all(ranges.map((range) => receiver.receive({ link, path, ...range })))));
+  await receiver.close();`;
+
+const newFolder = scratchFolders();
+const bucket = useBucket("S3", newFolder);
+
+// Loading would hide a failure here, by using the SDK instead.
+test("ranges of a signed link come from a real S3 server over TLS", async () => {
+  const [key, cert, script, copy] = ["key", "cert", "receive.mjs", "copy"].map((name) => join(newFolder(), name));
+  const request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split(" ");
+  execFileSync(findProgram("openssl"), [...request, "-keyout", key, "-out", cert], { stdio: "pipe" });
+  const { port } = new URL(bucket.server.env.AWS_ENDPOINT_URL_S3);
+  const front = createServer({ key: readFileSync(key), cert: readFileSync(cert) }, (client) =>
+    pipeline(client, connect(port, "127.0.0.1"), client, () => {}),
+  );
+  await once(front.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => front.close());
+
+  const whole = noise("over TLS", 9e6);
+  const location = bucket.newLocation();
+  await (await openBlobs(location)).write("a/whole", whole, whole.length);
+  writeFileSync(script, RECEIVE);
+  writeFileSync(copy, "");
+  const endpoint = `https://127.0.0.1:${front.address().port}`;
+  const env = { ...process.env, AWS_ENDPOINT_URL_S3: endpoint, NODE_EXTRA_CA_CERTS: cert };
+  const { stdout } = await promisify(execFile)(process.execPath, [script, location, copy, whole.length], { env });
+  expect(stdout).toBe("https true true true\n");
+  expect(readFileSync(copy).equals(whole)).toBe(true);
+});

@@ -1,0 +1,71 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { afterAll, expect, onTestFinished, test } from "vitest";
+import { Receiver } from "../../layers/store/blobs/receiver.ts";
+import { listen } from "../support/listen.js";
+import { scratchFolders } from "../support/scratch.js";
+import { noise } from "../support/store.js";
+
+const WHOLE = noise("received", 5e6);
+const RANGE = { start: 1000, end: 4e6 };
+const PART = WHOLE.subarray(RANGE.start, RANGE.end);
+const HEAD = `HTTP/1.1 206 Partial Content\r\ncontent-length: ${PART.length}\r\n\r\n`;
+
+const newFolder = scratchFolders();
+const receiver = new Receiver();
+afterAll(() => receiver.close());
+
+async function orderFrom(answer) {
+  const { url, close } = await listen(answer);
+  onTestFinished(close);
+  const path = join(newFolder(), "copy");
+  writeFileSync(path, Buffer.alloc(WHOLE.length));
+  return { link: url, path, ...RANGE };
+}
+
+/** Sends each piece apart from the next. */
+const sending =
+  (...pieces) =>
+  async ({ socket }) => {
+    for (const piece of pieces) await setTimeout(10, socket.write(piece));
+    socket.end();
+  };
+
+test.each([
+  ["apart from its head", [HEAD, PART]],
+  ["with its head", [Buffer.concat([Buffer.from(HEAD), PART])]],
+  ["after a head in pieces", [HEAD.slice(0, 20), HEAD.slice(20, -1), HEAD.slice(-1), PART]],
+  ["with bytes after it", [HEAD, WHOLE.subarray(RANGE.start)]],
+])("a range that comes %s lands in its place, and nowhere else", async (_, pieces) => {
+  const order = await orderFrom(sending(...pieces));
+  expect(await receiver.receive(order)).toBe(true);
+  const expected = Buffer.alloc(WHOLE.length).fill(PART, RANGE.start, RANGE.end);
+  expect(readFileSync(order.path).equals(expected)).toBe(true);
+});
+
+test.each([
+  ["breaks off", sending(HEAD, PART.subarray(0, -1))],
+  ["is not HTTP", sending(PART)],
+  ["is the whole file", (_, response) => response.end(WHOLE)],
+  [
+    "is a refusal of the same length",
+    (_, response) => response.writeHead(403, { "content-length": PART.length }).end(PART),
+  ],
+  ["comes in chunks", (_, response) => response.writeHead(206).end(PART)],
+])("an answer that %s is left to the bucket's client", async (_, answer) => {
+  expect(await receiver.receive(await orderFrom(answer))).toBe(false);
+});
+
+test.each([
+  ["is gone", () => join(newFolder(), "absent")],
+  ...(process.platform === "linux" ? [["is on a full disk", () => "/dev/full"]] : []),
+])("so is a range for a file that %s", async (_, newPath) => {
+  expect(await receiver.receive({ ...(await orderFrom(sending(HEAD, PART))), path: newPath() })).toBe(false);
+});
+
+test("a receiver that is closed gives up what it has, and what it is given", async () => {
+  const closing = new Receiver();
+  const order = await orderFrom(() => closing.close());
+  expect([await closing.receive(order), await closing.receive(order)]).toEqual([false, false]);
+});
