@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
 /** With no timings yet, Vitest starts the largest files first. These are small and take minutes, and would end alone. */
-const LONG = /integration\/(real-models|generation|buckets)\./;
+const LONG = /integration\/(real-models|gpu-models|buckets)\./;
 
 class LongFirst extends BaseSequencer {
   async sort(files) {

@@ -17,7 +17,7 @@ const { prompt, greedyText } = readRecord("tiny-llama");
 
 let server;
 beforeAll(async () => {
-  const args = ["--model", writeTinyModel("llama", newFolder()), "--precision", "fp32", "--threads", "1"];
+  const args = ["--model", writeTinyModel("llama", newFolder()), "--precision", "fp32"];
   const env = { NODE_OPTIONS: "--max-old-space-size=128", PILOTLIGHT_ALLOWED_MODELS: "none/none" };
   server = await startServer({ home: newFolder(), args, env });
 });

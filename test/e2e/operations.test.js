@@ -28,7 +28,7 @@ afterAll(() => hub.close());
 
 function serve(env) {
   const settings = { HF_ENDPOINT: hub.url, PILOTLIGHT_API_KEY: KEY, ...env };
-  return startServer({ home, args: ["--precision", "fp32", "--threads", "1"], env: settings });
+  return startServer({ home, args: ["--precision", "fp32"], env: settings });
 }
 
 const metricsOf = (server) => scrape(server.url, { headers });

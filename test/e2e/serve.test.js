@@ -28,7 +28,7 @@ beforeAll(async () => {
   hub.push("acme/cut", cut);
 
   const env = { HF_ENDPOINT: hub.url, PILOTLIGHT_API_KEY: "sk-test-key", PILOTLIGHT_MAX_QUEUE: "8" };
-  server = await startServer({ home: newFolder(), args: ["--precision", "fp32", "--threads", "1"], env });
+  server = await startServer({ home: newFolder(), args: ["--precision", "fp32"], env });
   client = server.client;
 });
 afterAll(async () => {

@@ -49,7 +49,7 @@ let client;
 let python;
 beforeAll(async () => {
   const env = { PILOTLIGHT_STORE: pathOf("../../.cache/test-store") };
-  server = await startServer({ home, args: ["--threads", "1"], env });
+  server = await startServer({ home, env });
   connection = { baseURL: `${server.url}/v1`, apiKey: "none", fetch: recording, maxRetries: 0 };
   client = new OpenAI(connection);
   const script = [pathOf("clients.py"), connection.baseURL, model, embedder, question];

@@ -61,7 +61,8 @@ describe.each(runnable)(`a tiny %s on ${DEVICE}`, (name) => {
   // The rest take most of the time, so an architecture has them once, and not again for each of its options.
   if (name !== runnable.find((other) => typeOf(other) === typeOf(name))) return;
 
-  test("logits are PyTorch's, read a token at a time", () => expectLogits(1));
+  test("logits are PyTorch's, read a token at a time after the prompt", () =>
+    expectLogits(1, { lead: record.prompt.length }));
 
   test("an answer is greedy after a prefix hit", async () => {
     const engine = await model.newEngine();

@@ -18,7 +18,7 @@ const SENTENCE_TOKENS = 7;
 let server;
 beforeAll(async () => {
   await fetchModel(id);
-  const args = ["--model", model, "--threads", "1"];
+  const args = ["--model", model];
   server = await startServer({ home: newFolder(), args, env: { PILOTLIGHT_STORE: TEST_STORE } });
 });
 afterAll(() => server.stop());

@@ -33,6 +33,7 @@ const env = {
   PILOTLIGHT_STORE: join(home, "store"),
   PILOTLIGHT_CACHE: join(home, "cache"),
   PILOTLIGHT_PORT: "0",
+  PILOTLIGHT_THREADS: "1",
   // No account: no credentials are found, and AWS's address is a server that refuses everything.
   AWS_CONFIG_FILE: join(home, "none"),
   AWS_SHARED_CREDENTIALS_FILE: join(home, "none"),

@@ -8,7 +8,9 @@ import { scratchFolders } from "../support/scratch.js";
 const newFolder = scratchFolders();
 
 describe.each(REAL_MODELS)("$id", ({ id, record }) => {
-  conformsTo(record, async () => compile((await fetchModel(id)).files, "fp32", newFolder()));
+  conformsTo(record, async () => compile((await fetchModel(id)).files, "fp32", newFolder()), {
+    lead: record.prompt.length + 24,
+  });
 });
 
 // It loses the most. The slow suite has the others.

@@ -36,7 +36,7 @@ beforeAll(async () => {
   catalog.alias("tiny", writeTinyVoice(newFolder()));
   const unheardOf = { phoneme_type: "espeak", espeak: { voice: "zz" } };
   catalog.alias("alien", writeTinyVoice(newFolder(), tinyVoiceFiles("alien", unheardOf)));
-  host = speechHost(catalog, newFolder(), { threads: 2 });
+  host = speechHost(catalog, newFolder(), { threads: 1 });
 });
 afterAll(() => host.close());
 

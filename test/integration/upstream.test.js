@@ -48,8 +48,8 @@ beforeAll(async () => {
   writeFileSync(join(home, "tools.jinja"), TOOL_TEMPLATE);
   const tiny = keptToAscii(writeTinyModel("llama", newFolder()));
   const models = {
-    [id]: { folder: real, "ctx-size": 2048, threads: 2 },
-    caller: { folder: real, "ctx-size": 2048, threads: 2, "chat-template-file": join(home, "tools.jinja") },
+    [id]: { folder: real, "ctx-size": 2048, threads: 1 },
+    caller: { folder: real, "ctx-size": 2048, threads: 1, "chat-template-file": join(home, "tools.jinja") },
     tiny: { folder: tiny, "ctx-size": 1024 },
     coder: { folder: keptToAscii(writeTinyCoder(newFolder())), "ctx-size": 1024 },
     embedder: { folder: tiny, embeddings: true, pooling: "mean" },

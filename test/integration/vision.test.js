@@ -23,7 +23,7 @@ beforeAll(async () => {
   await fetchModel(SMOLVLM, record);
   const aliases = `vila=${writeTinyVisionModel("vila", newFolder())}`;
   const env = { PILOTLIGHT_STORE: TEST_STORE, PILOTLIGHT_ALIASES: aliases };
-  server = await startServer({ home: newFolder(), args: ["--precision", "fp32", "--threads", "1"], env });
+  server = await startServer({ home: newFolder(), args: ["--precision", "fp32"], env });
 });
 afterAll(() => server.stop());
 

@@ -5,8 +5,11 @@ import { drain, generate, submit, textJob, tokenJob } from "./engine.js";
 import { randomTokens } from "./random.js";
 import { largestDifference, largestLogitError } from "./records.js";
 
-/** The checks that every model, tiny or real, is held to. `load` compiles it at fp32. */
-export function conformsTo(record, load) {
+/**
+ * The checks that every model, tiny or real, is held to. `load` compiles it at fp32.
+ * A large model may read the first `lead` tokens at once, where the checks read one at a time.
+ */
+export function conformsTo(record, load, { lead = 1 } = {}) {
   const { prompt, greedy } = record;
   // Where PyTorch's own fp32 is further than this from its fp64, the record says how far.
   const tolerance = record.fp32Error ?? 1e-3;
@@ -22,10 +25,10 @@ export function conformsTo(record, load) {
 
   test.each([
     [100, {}],
-    // The first half takes the way of a short context, and the second that of a long one.
-    [1, { inPlaceFrom: (prompt.length + greedy.length) >> 1 }],
-    [1, { batched: true }],
-    [1, { crowded: true }],
+    // The first tokens take the way of a short context, and the last that of a long one.
+    [1, { lead, inPlaceFrom: (lead + prompt.length + greedy.length) >> 1 }],
+    [1, { lead, batched: true }],
+    [1, { lead, crowded: true }],
   ])(`logits are within ${tolerance} of PyTorch's, read %i tokens at a time %o`, (chunk, options) => {
     expect(largestLogitError(model.logits([...prompt, ...greedy], chunk, options), record)).toBeLessThan(tolerance);
   });

@@ -15,7 +15,7 @@ import { largestDifference, largestLogitError } from "./records.js";
 
 /** Any kind of model, loaded as its process would, but in this one. */
 export async function loadEngines(files, cacheFolder, options) {
-  const defaults = { device: "cpu", precision: "fp32", threads: 2, memoryBytes: 8e9, speculates: true, cacheFolder };
+  const defaults = { device: "cpu", precision: "fp32", threads: 1, memoryBytes: 8e9, speculates: true, cacheFolder };
   const model = { id: "model", revision: "revision", files };
   const hooks = { onStatus() {}, async ask() {} };
   return (await loadModel({ model, options: { ...defaults, ...options }, hooks })).engines;
@@ -71,7 +71,7 @@ export async function compileEncoderDecoder(files, precision, folder) {
   ).save(folder, () => {});
   const planner = await Planner.load(files, shape, shape.contextTokens);
   const newSession = (blockCount) =>
-    new EncoderDecoderSession(folder, shape, { blockCount, maxRunning: 16, threads: 2 });
+    new EncoderDecoderSession(folder, shape, { blockCount, maxRunning: 16, threads: 1 });
   return {
     planner,
     newEngine: (blocks = 32) => new TextEngine(newSession(blocks), planner, { speculates: true }),

@@ -44,15 +44,16 @@ export async function compile(files, precision, folder) {
 
 const blocksFor = (tokens, { blockTokens }) => Math.ceil(tokens.length / blockTokens);
 
-/** The logits at every position, computed `chunk` tokens at a time, alone or beside another sequence's token or chunk. */
-export function logitsOf(decoder, tokens, chunk = 100, { batched = false, crowded = false } = {}) {
+/** The logits at every position, computed `chunk` tokens at a time after the first `lead`, alone or beside another sequence's token or chunk. */
+export function logitsOf(decoder, tokens, chunk = 100, { lead = chunk, batched = false, crowded = false } = {}) {
   const blocks = range(blocksFor(tokens, decoder.traits)).reverse();
   // Beside a prompt's chunk, a single token on the CPU is read page by page.
   const others =
     batched || crowded ? [{ tokens: crowded ? [1, 1] : [1], start: 0, blocks: [blocks.length], scored: 0 }] : [];
   const rows = [];
-  for (let start = 0; start < tokens.length; start += chunk) {
-    const piece = tokens.slice(start, start + chunk);
+  while (rows.length < tokens.length) {
+    const start = rows.length;
+    const piece = tokens.slice(start, start + (start === 0 ? lead : chunk));
     const fresh = decoder.run([...others, { tokens: piece, start, blocks, scored: piece.length }]).at(-1);
     rows.push(...fresh.map(({ values }) => values.slice()));
   }

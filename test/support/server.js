@@ -8,6 +8,9 @@ import OpenAI from "openai";
 
 export const CLI = fileURLToPath(new URL("../../dist/functions/cli/main.js", import.meta.url));
 
+/** Test files share the cores, and a second thread would spin while it waited for one. */
+const THREADS = process.env.VITEST ? { PILOTLIGHT_THREADS: "1" } : {};
+
 /** Starts the built command with `home` as its working folder, store and cache, and none of the user's settings. */
 export function startCli(args, { home, env = {}, cli = CLI }) {
   mkdirSync(home, { recursive: true });
@@ -15,7 +18,7 @@ export function startCli(args, { home, env = {}, cli = CLI }) {
   const folders = { PILOTLIGHT_STORE: join(home, "store"), PILOTLIGHT_CACHE: join(home, "cache"), HF_HOME: home };
   const child = spawn(process.execPath, [cli, ...args], {
     cwd: home,
-    env: { ...Object.fromEntries(inherited), ...folders, ...env },
+    env: { ...Object.fromEntries(inherited), ...folders, ...THREADS, ...env },
   });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {

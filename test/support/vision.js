@@ -12,7 +12,7 @@ export async function openVisionModel(model, cacheFolder, options) {
       cacheFolder,
       device: "cpu",
       precision: "fp32",
-      threads: 2,
+      threads: 1,
       memoryBytes: 8e9,
       speculates: true,
       ...options,
