@@ -50,10 +50,14 @@ export class JobReader {
   async #read(waitMs: number): Promise<JobEvent | "quiet" | undefined> {
     this.#next ??= this.#events.next();
     let timer: NodeJS.Timeout | undefined;
-    const quiet = new Promise<"quiet">((resolve) => {
+    const result = await new Promise<IteratorResult<JobEvent> | "quiet">((resolve, reject) => {
       timer = setTimeout(resolve, Math.max(0, waitMs), "quiet");
+      this.#next?.then(resolve, (error: unknown) => {
+        clearTimeout(timer);
+        reject(error);
+      });
     });
-    const result = await Promise.race([this.#next, quiet]).finally(() => clearTimeout(timer));
+    clearTimeout(timer);
     if (result === "quiet") return result;
     this.#next = undefined;
     // A job that was cancelled has not ended well, even though its events have ended.

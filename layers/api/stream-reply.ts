@@ -65,30 +65,42 @@ export function bareStreamResponse(
   return streamResponse(type, pieces(), reader);
 }
 
-async function* chunksOf(stream: Stream, accepted: Accepted, reader: JobReader, waitMs: number) {
-  const chunker = stream.open(accepted);
-  const pauseMs = 1000 * (stream.pauseSeconds ?? 0);
-  let sentAt = -Infinity;
-  async function* paced(chunks: Chunk[] = []) {
-    for (const chunk of chunks) {
-      const earlyMs = sentAt + pauseMs - performance.now();
-      if (earlyMs > 0) await setTimeout(earlyMs);
-      sentAt = performance.now();
-      yield chunk;
-    }
-  }
+function chunksOf(
+  stream: Stream,
+  accepted: Accepted,
+  reader: JobReader,
+  waitMs: number,
+): AsyncGenerator<Chunk | Remark> {
+  const chunks = unpaced(stream, accepted, reader, waitMs);
+  return stream.pauseSeconds ? paced(chunks, 1000 * stream.pauseSeconds) : chunks;
+}
 
+/** It runs for every token, on cores that the model wants, and `yield*` would cost several promises more. */
+async function* unpaced(stream: Stream, accepted: Accepted, reader: JobReader, waitMs: number) {
+  const chunker = stream.open(accepted);
   const finishes: Finish[] = [];
   let news = "working";
-  yield* paced(chunker.opening?.());
+  yield* chunker.opening?.() ?? [];
   for await (const event of reader.results(waitMs)) {
     if (event !== "quiet" && event.type === "progress") news = `step ${event.done} of ${event.total}`;
     if (event === "quiet" || event.type === "progress") yield new Remark(news);
-    else if (event.type === "file") yield* paced(chunker.file?.(event));
-    else if (event.type !== "artifact") yield* paced(chunker.event?.(event));
+    else if (event.type === "file") yield* chunker.file?.(event) ?? [];
+    else if (event.type !== "artifact") for (const chunk of chunker.event?.(event) ?? []) yield chunk;
     if (event !== "quiet" && event.type === "finish") finishes.push(event);
   }
-  yield* paced(chunker.closing?.(finishes));
+  yield* chunker.closing?.(finishes) ?? [];
+}
+
+async function* paced(chunks: AsyncIterable<Chunk | Remark>, pauseMs: number): AsyncGenerator<Chunk | Remark> {
+  let sentAt = -Infinity;
+  for await (const chunk of chunks) {
+    if (!(chunk instanceof Remark)) {
+      const earlyMs = sentAt + pauseMs - performance.now();
+      if (earlyMs > 0) await setTimeout(earlyMs);
+      sentAt = performance.now();
+    }
+    yield chunk;
+  }
 }
 
 function streamResponse(type: string, pieces: AsyncGenerator<string | Uint8Array>, reader: JobReader): Response {

@@ -28,8 +28,8 @@ export async function* eventStream<Event>(
   try {
     while (pending.length > 0 || !settled) {
       signal.throwIfAborted();
-      if (pending.length > 0) yield* pending.splice(0);
-      else await new Promise<void>((resolve) => (wake = resolve));
+      if (pending.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+      else for (const event of pending.splice(0)) yield event;
     }
     signal.throwIfAborted();
     await result;

@@ -1,5 +1,6 @@
 import { readdirSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
@@ -134,7 +135,7 @@ test("a killed process fails only its own requests, and the next request reloads
   const host = startHost();
   const [doomed, spared] = [await host.occupy("a"), await host.occupy("b")];
   process.kill(host.pidsOf("a")[0], "SIGKILL");
-  await expect(until(async () => (await doomed.next()).done)).rejects.toMatchObject({
+  await expect(Readable.from(doomed).toArray()).rejects.toMatchObject({
     code: "model_crashed",
     status: 503,
   });

@@ -143,12 +143,12 @@ export class PagedAttention {
     const { heads, keyHeads, headSize } = this.#shape;
     // Each product goes to one thread, so three whole lanes would take two threads as long as four.
     const halved = (x: Value) => graph.reshape(x, [keyHeads, 2, -1, headSize]);
-    const transposed = (x: Value) => graph.op("Transpose", [x], { perm: [0, 2, 1, 3] });
 
     const [queries, keys, values] = this.#append(byHead, cache, [keyHeads, 1]);
-    const scores = graph.reshape(transposed(this.#scores(queries, halved(keys), options)), [heads, -1]);
-    const weights = graph.reshape(this.#softmax(scores, port("laneMask")), [keyHeads, heads / keyHeads, 2, -1]);
-    const results = graph.op("MatMul", [transposed(weights), halved(values)]);
+    const scores = graph.op("Transpose", [this.#scores(queries, halved(keys), options)], { perm: [2, 0, 1, 3] });
+    const weights = this.#softmax(graph.reshape(scores, [heads, -1]), port("laneMask"));
+    const byHalf = graph.reshape(weights, [heads / keyHeads, keyHeads, 2, -1]);
+    const results = graph.op("com.microsoft.FusedMatMul", [byHalf, halved(values)], { transBatchA: 1 });
     return [graph.reshape(graph.op("ReduceSum", [results, graph.integers([1])]), [1, 1, -1]), keys, values];
   }
 
