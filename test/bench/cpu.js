@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { FolderBlobs } from "../../dist/layers/store/blobs/folder.js";
 import { locate } from "../../dist/layers/store/local-copies.js";
 import { Store } from "../../dist/layers/store/store.js";
+import { range } from "../support/random.js";
 import { runCli, startServer } from "../support/server.js";
 import { measureBandwidth } from "./bandwidth.js";
 import { peer, pilotlight } from "./contestants.js";
@@ -14,7 +15,7 @@ import { reportFootprint } from "./footprint.js";
 import { installPeers } from "./install-peers.js";
 import { writeRandomCheckpoint } from "./random-checkpoint.js";
 import { SHORTCUTS } from "./shortcuts.js";
-import { race, roundedSpeeds } from "./speed.js";
+import { race, roundedSpeeds, trialOf } from "./speed.js";
 
 const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const RACES = ["decode", "decodeLong", "batch8", "prefill"];
@@ -26,6 +27,8 @@ const DEFAULTS = {
 };
 /** Small enough that the run fills it, so that the memory limit has no unused cache to hide behind. */
 const KV_CACHE_TOKENS = "4096";
+/** V8 compiles the server's streaming, on the model's cores, during its first few thousand tokens. */
+const WARM_UP_BATCHES = 12;
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const home = here("../../.cache/bench");
@@ -95,6 +98,8 @@ async function benchModel(model, precision, peers, { threads, rounds, case: case
       ...(isHeadline && { pytorch: peer(peers.python, [here("torch-peer.py"), model.folder, threads], done.signal) }),
     };
     console.log(`${model.name}, ${precision}, ${threads} threads, ${cpus()[0].model}, median of ${rounds} rounds`);
+
+    for (const batch of range(WARM_UP_BATCHES)) await contestants.pilotlight(trialOf("batch8", `warm-up ${batch}`));
 
     const ratios = {};
     const table = {};
