@@ -12,7 +12,8 @@ import { median, trialOf } from "./speed.js";
 export async function reportFootprint(server, options, { name, folder }, gguf) {
   const healthMs = await measureHealth(server, name);
   const [{ modelPid, kvCacheBytes }] = server.logs("loading model");
-  const servingMegabytes = peakMegabytes(modelPid) + peakMegabytes(server.pid);
+  const serverMegabytes = peakMegabytes(server.pid);
+  const servingMegabytes = peakMegabytes(modelPid) + serverMegabytes;
   const compile = await measureCompile(options, name);
   const startSeconds = await measureStart(options, name);
 
@@ -32,6 +33,7 @@ export async function reportFootprint(server, options, { name, folder }, gguf) {
     "serving, peak MB of both processes": against(servingMegabytes, 1.5 * megabytes(gguf) + kvCacheBytes / 1e6 + 300),
   });
   console.log(`Compiling took ${compile.seconds.toFixed(1)} s.`);
+  console.log(`Of the two processes, the server's took ${Math.round(serverMegabytes)} MB.`);
 }
 
 function peakMegabytes(pid) {
