@@ -201,6 +201,23 @@ test.each([
   expect([reply.status, await reply.text()]).toEqual([status, expect.not.stringContaining("secret")]);
 });
 
+test("a server that drops a connection when it is used again answers every request", async () => {
+  const used = new Set();
+  const { post } = await appOver((response) => {
+    const { socket } = response;
+    if (used.has(socket)) socket.destroy();
+    else response.end(END);
+    used.add(socket);
+  });
+  for (const _ of [1, 2, 3, 4]) expect((await post()).status).toBe(200);
+});
+
+test("an answer of no tokens is asked for as one, the likeliest", async () => {
+  const { post, bodies } = await appOver(ending);
+  await post({ max_tokens: 0, temperature: 1 });
+  expect(bodies).toMatchObject([{ max_tokens: 1, temperature: 0 }]);
+});
+
 test("a server that is down is a 502", async () => {
   const { post, server } = await appOver(() => {});
   server.close();

@@ -18,7 +18,12 @@ export class Connection {
   async send(path: string, body?: object): Promise<Response> {
     const response = await fetch(new URL(path, this.#base), {
       method: body ? "POST" : "GET",
-      headers: { "content-type": "application/json", ...(this.#apiKey && { authorization: `Bearer ${this.#apiKey}` }) },
+      headers: {
+        "content-type": "application/json",
+        // llama-server closes some connections without saying so, and the next request on one would fail.
+        connection: "close",
+        ...(this.#apiKey && { authorization: `Bearer ${this.#apiKey}` }),
+      },
       body: JSON.stringify(body),
       signal: this.#signal,
     });

@@ -18,7 +18,8 @@ export async function requestOf(server: Server, job: TextJob, given: Prompt): Pr
     stream: true,
     stream_options: { include_usage: true },
     max_tokens: atLeastOne(maxTokens),
-    temperature: sampling.temperature,
+    // A token that is thrown away is not left to chance: llama-server fails on one that is not UTF-8.
+    temperature: maxTokens === 0 ? 0 : sampling.temperature,
     top_p: sampling.topP,
     presence_penalty: sampling.presencePenalty,
     frequency_penalty: sampling.frequencyPenalty,
