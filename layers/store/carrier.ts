@@ -1,3 +1,4 @@
+import { crc32 } from "node:zlib";
 import pLimit from "p-limit";
 import { readInto } from "./blobs/read-ahead.ts";
 import { digesterOf } from "./digest.ts";
@@ -39,6 +40,7 @@ export class Carrier {
     const { store } = this.#context;
     const versions = (await survey(store, draft)).map((entry) => entry?.version);
     const digester = digesterOf(file);
+    let checksum = 0;
     const failure = new AbortController();
 
     const carryPart = async (part: Part, index: number, buffer: Buffer, earlierParts: Promise<void>) => {
@@ -53,6 +55,7 @@ export class Carrier {
       }
       await earlierParts;
       digester.update(bytes);
+      checksum = crc32(bytes, checksum);
     };
     let hashed = Promise.resolve();
     for (const [index, part] of draft.parts.entries()) {
@@ -61,7 +64,7 @@ export class Carrier {
       hashed.catch((error: unknown) => failure.abort(error));
     }
     await hashed;
-    return conclude(store, file, draft, { seal: sealOf(versions), digest: digester.finish() });
+    return conclude(store, file, draft, { seal: sealOf(versions), digest: digester.finish(), checksum });
   }
 
   #withBuffer(use: (buffer: Buffer) => Promise<void>): Promise<void> {

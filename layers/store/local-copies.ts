@@ -1,10 +1,9 @@
-import { createWriteStream, readSync } from "node:fs";
+import { readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { setImmediate } from "node:timers/promises";
 import pLimit from "p-limit";
-import pMap, { pMapIterable } from "p-map";
+import pMap from "p-map";
 import { publish } from "../core/atomic.ts";
 import { PilotlightError, quote } from "../core/errors.ts";
 import type { Status } from "../core/job.ts";
@@ -15,19 +14,19 @@ import { SharedWork } from "../core/shared-work.ts";
 import { Gone } from "./blobs/blob-store.ts";
 import { explainFault } from "./blobs/faults.ts";
 import { WRITING_FOLDER } from "./blobs/folder.ts";
-import { patiently, split } from "./blobs/read-ahead.ts";
-import { Receiver } from "./blobs/receiver.ts";
-import { type Digest, digesterOf } from "./digest.ts";
+import { split } from "./blobs/read-ahead.ts";
+import { checksumOf } from "./checksums.ts";
+import { joinedCrc32, type SummedRange } from "./crc32.ts";
+import { digesterOf } from "./digest.ts";
 import type { StoredFile } from "./manifest.ts";
+import { RangeCopier } from "./range-copier.ts";
+import { SIZES } from "./steps/draft.ts";
 import { totalBytes } from "./steps/plan.ts";
 import { blobKey, type Store } from "./store.ts";
 
 /** One connection to a bucket is slow, and many are not. */
 const READERS = 32;
-const RANGE_BYTES = 16 * 1024 * 1024;
 const FILES_AT_ONCE = 8;
-/** A connection's chunks are small, and those that come during one write go together in the next. */
-const WRITE_BUFFER_BYTES = 1024 * 1024;
 /** Small enough to stay in the processor's cache, which halves the cost of reading it back. */
 const HASH_BUFFER_BYTES = 256 * 1024;
 
@@ -41,7 +40,7 @@ export class LocalCopies {
   /** A folder, with the store's own layout. For a folder store it is that store. */
   readonly folder: Store;
   readonly #store: Store;
-  readonly #reader = pLimit(READERS);
+  readonly #readers = pLimit(READERS);
   readonly #copies = new SharedWork<void>();
 
   constructor(store: Store, cache: Store) {
@@ -52,28 +51,20 @@ export class LocalCopies {
   async fetch(model: string, files: StoredFile[], onStatus: (status: Status) => void): Promise<void> {
     const lacking = await this.folder.lacking(files);
     const report = progressReporter({ model, phase: "fetching" }, totalBytes(lacking), onStatus);
-    let doneBytes = 0;
-    const onBytes = (count: number) => {
-      doneBytes += count;
-      report(doneBytes);
-    };
-    const worthThread = this.#store.blobs.link && totalBytes(lacking) > RANGE_BYTES;
-    const receiver = worthThread ? new Receiver() : undefined;
-    const copy = (file: StoredFile) =>
-      this.#copies.run(file.digest, onStatus, () => this.#copy(model, file, onBytes, receiver));
-    await pMap(lacking, copy, { concurrency: FILES_AT_ONCE }).finally(() => receiver?.close());
+    const copier = new RangeCopier(this.#store.blobs, this.#readers, totalBytes(lacking), report);
+    const copy = (file: StoredFile) => this.#copies.run(file.digest, onStatus, () => this.#copy(model, file, copier));
+    await pMap(lacking, copy, { concurrency: FILES_AT_ONCE }).finally(() => copier.close());
     report(totalBytes(lacking));
   }
 
   /** The copy is not flushed to disk. One that a power cut leaves short is fetched again. */
-  async #copy(model: string, file: StoredFile, onBytes: (count: number) => void, receiver?: Receiver): Promise<void> {
+  async #copy(model: string, file: StoredFile, copier: RangeCopier): Promise<void> {
     const { blobs } = this.folder;
     const key = blobKey(file.digest);
     await publish(join(blobs.location, WRITING_FOLDER), async (draft) => {
       const target = await open(draft, "w+");
-      const copied = this.#ranges(file, draft, receiver);
-      const digest = await digestAsCopied(file, target, copied, onBytes).finally(() => target.close());
-      if (digest !== file.digest) throw new Gone(key);
+      const copied = copier.copy({ key, start: 0, end: file.sizeBytes }, draft);
+      if (!(await this.#isSound(file, target, copied).finally(() => target.close()))) throw new Gone(key);
       return join(blobs.location, key);
     }).catch((cause: unknown) => {
       if (!(cause instanceof Gone)) explainFault(blobs, cause);
@@ -82,31 +73,21 @@ export class LocalCopies {
     });
   }
 
-  /** Writes a file's ranges to `path` as they come, and gives them in order. */
-  #ranges({ digest, sizeBytes }: StoredFile, path: string, receiver?: Receiver): AsyncIterable<ByteRange> {
-    const { blobs } = this.#store;
-    const key = blobKey(digest);
-    const copyRange = async (range: ByteRange) => {
-      if (blobs.link && (await receiver?.receive({ link: await blobs.link(key), path, ...range }))) return range;
-      const place = createWriteStream(path, { flags: "r+", start: range.start, highWaterMark: WRITE_BUFFER_BYTES });
-      await pipeline(blobs.read(key, range), place);
-      return range;
-    };
-    return pMapIterable(
-      split({ start: 0, end: sizeBytes }, RANGE_BYTES),
-      (range) => this.#reader(() => patiently(() => copyRange(range))),
-      { concurrency: READERS, backpressure: Infinity },
-    );
+  /** A checksum can only pass a copy. Where it does not, the hash decides. */
+  async #isSound(file: StoredFile, target: FileHandle, copied: AsyncIterable<SummedRange>): Promise<boolean> {
+    const checksum = file.sizeBytes > SIZES.smallBytes ? await checksumOf(this.#store, file.digest) : undefined;
+    if (checksum === undefined) return hasItsHash(file, target, copied);
+    const ranges = await pMap(copied, (range) => range, { concurrency: 1 });
+    return joinedCrc32(ranges) === checksum || hasItsHash(file, target, ranges);
   }
 }
 
 /** Follows close behind the writing, while the system still has the bytes in memory. */
-async function digestAsCopied(
+async function hasItsHash(
   file: StoredFile,
   target: FileHandle,
-  copied: AsyncIterable<ByteRange>,
-  onBytes: (count: number) => void,
-): Promise<Digest> {
+  copied: AsyncIterable<ByteRange> | ByteRange[],
+): Promise<boolean> {
   const digester = digesterOf(file);
   const buffer = Buffer.allocUnsafe(Math.min(file.sizeBytes, HASH_BUFFER_BYTES));
   for await (const range of copied) {
@@ -114,7 +95,6 @@ async function digestAsCopied(
       digester.update(buffer.subarray(0, readSync(target.fd, buffer, 0, end - start, start)));
       await setImmediate();
     }
-    onBytes(range.end - range.start);
   }
-  return digester.finish();
+  return digester.finish() === file.digest;
 }

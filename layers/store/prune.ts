@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { ABANDONED_AFTER_MS } from "../core/atomic.ts";
 import { GRAPHS_PREFIX } from "../core/resources.ts";
 import type { Entry } from "./blobs/blob-store.ts";
+import { blobOfChecksum, CHECKSUMS_PREFIX } from "./checksums.ts";
 import { withLease } from "./claims.ts";
 import { blobKey, LOOKUPS, type Store } from "./store.ts";
 
@@ -12,7 +13,7 @@ export interface Pruned {
   sparedBytes: number;
 }
 
-/** Removes blobs and graphs that belong to no manifest, and abandoned drafts. A manifest that cannot be read stops it first. */
+/** Removes blobs, checksums and graphs that belong to no manifest, and abandoned drafts. A manifest that cannot be read stops it first. */
 export function prune(store: Store, { dryRun = false } = {}): Promise<Pruned> {
   return withLease(store, async ({ startedAt, claimed, remove }) => {
     const named = new Set<string>();
@@ -27,9 +28,9 @@ export function prune(store: Store, { dryRun = false } = {}): Promise<Pruned> {
       pruned[spared ? "sparedBytes" : "removedBytes"] += sizeBytes;
       if (!spared) pruned.removedFiles++;
     };
-    const settleBlob = async (entry: Entry) => {
-      const isOurs = /^blobs\/[\w-]+\/[\da-f]{40,64}$/.test(entry.key);
-      if (isOurs && !named.has(entry.key)) await settle(entry, claimed.has(entry.key));
+    const settleBlob = async (entry: Entry, blob: string) => {
+      const isOurs = /^blobs\/[\w-]+\/[\da-f]{40,64}$/.test(blob);
+      if (isOurs && !named.has(blob)) await settle(entry, claimed.has(blob));
     };
     const settleDraft = async (entry: Entry) => {
       const isOurs = /^drafts\/([\da-f]{40,64}\/\d+-\d+|(\.\w+\/)?[\da-f-]{36})$/.test(entry.key);
@@ -41,7 +42,8 @@ export function prune(store: Store, { dryRun = false } = {}): Promise<Pruned> {
       if (ofCommit && !named.has(ofCommit)) await settle(entry, false);
     };
     await pMap(store.blobs.list(GRAPHS_PREFIX), settleGraph, LOOKUPS);
-    await pMap(store.blobs.list("blobs/"), settleBlob, LOOKUPS);
+    await pMap(store.blobs.list("blobs/"), (entry) => settleBlob(entry, entry.key), LOOKUPS);
+    await pMap(store.blobs.list(CHECKSUMS_PREFIX), (entry) => settleBlob(entry, blobOfChecksum(entry.key)), LOOKUPS);
     await pMap(store.blobs.list("drafts/"), settleDraft, LOOKUPS);
     return pruned;
   });

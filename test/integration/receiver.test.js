@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { createServer } from "node:tls";
 import { promisify } from "node:util";
+import { crc32 } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { openBlobs } from "../../layers/store/blobs/open.ts";
 import { useBucket } from "../support/buckets.js";
@@ -49,6 +50,7 @@ test("ranges of a signed link come from a real S3 server over TLS", async () => 
   const endpoint = `https://127.0.0.1:${front.address().port}`;
   const env = { ...process.env, AWS_ENDPOINT_URL_S3: endpoint, NODE_EXTRA_CA_CERTS: cert };
   const { stdout } = await promisify(execFile)(process.execPath, [script, location, copy, whole.length], { env });
-  expect(stdout).toBe("https true true true\n");
+  const sums = [whole.subarray(0, 10), whole.subarray(10, 1e6), whole.subarray(1e6)].map((range) => crc32(range));
+  expect(stdout).toBe(`https ${sums.join(" ")}\n`);
   expect(readFileSync(copy).equals(whole)).toBe(true);
 });

@@ -1,8 +1,11 @@
+import { crc32 } from "node:zlib";
 import { afterEach, beforeEach, expect, test } from "vitest";
 import { parseHubName } from "../../layers/core/model-name.ts";
+import { checksumOf } from "../../layers/store/checksums.ts";
 import { BulkRun } from "../../layers/store/cloud/bulk.ts";
 import { copyLaneCount, piecesOf, shareOf, sizeOf } from "../../layers/store/cloud/lanes.ts";
 import { Lane, Sync } from "../../layers/store/cloud/sync.ts";
+import { digestOf } from "../../layers/store/digest.ts";
 import { SIZES } from "../../layers/store/steps/draft.ts";
 import { plan } from "../../layers/store/steps/plan.ts";
 import { startFakeHub } from "../support/fake-hub.js";
@@ -55,6 +58,12 @@ test("a sync that is cut into the shortest tasks stores the model, fetching each
     ...(await keysOf(context.store.blobs, "drafts/")),
     ...(await keysOf(context.store.blobs, "claims/")),
   ]).toEqual([]);
+});
+
+test("a checksum passes from task to task", async () => {
+  context.store.blobs.isLocal = false;
+  await finish("run", await begin("run"));
+  expect(await checksumOf(context.store, digestOf({}, FILES["a.bin"]))).toBe(crc32(FILES["a.bin"]));
 });
 
 test("every task may be run twice, as after a lost answer", async () => {

@@ -1,6 +1,8 @@
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { crc32 } from "node:zlib";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { Receiver } from "../../layers/store/blobs/receiver.ts";
 import { listen } from "../support/listen.js";
@@ -39,7 +41,7 @@ test.each([
   ["with bytes after it", [HEAD, WHOLE.subarray(RANGE.start)]],
 ])("a range that comes %s lands in its place, and nowhere else", async (_, pieces) => {
   const order = await orderFrom(sending(...pieces));
-  expect(await receiver.receive(order)).toBe(true);
+  expect(await receiver.receive(order)).toBe(crc32(PART));
   const expected = Buffer.alloc(WHOLE.length).fill(PART, RANGE.start, RANGE.end);
   expect(readFileSync(order.path).equals(expected)).toBe(true);
 });
@@ -54,18 +56,28 @@ test.each([
   ],
   ["comes in chunks", (_, response) => response.writeHead(206).end(PART)],
 ])("an answer that %s is left to the bucket's client", async (_, answer) => {
-  expect(await receiver.receive(await orderFrom(answer))).toBe(false);
+  expect(await receiver.receive(await orderFrom(answer))).toBeUndefined();
 });
 
 test.each([
   ["is gone", () => join(newFolder(), "absent")],
   ...(process.platform === "linux" ? [["is on a full disk", () => "/dev/full"]] : []),
 ])("so is a range for a file that %s", async (_, newPath) => {
-  expect(await receiver.receive({ ...(await orderFrom(sending(HEAD, PART))), path: newPath() })).toBe(false);
+  expect(await receiver.receive({ ...(await orderFrom(sending(HEAD, PART))), path: newPath() })).toBeUndefined();
+});
+
+test("a slow range tells how far it has come", async () => {
+  const halfway = new AbortController();
+  const order = await orderFrom(async ({ socket }) => {
+    socket.write(Buffer.concat([Buffer.from(HEAD), PART.subarray(0, 2e6)]));
+    await once(halfway.signal, "abort");
+    socket.end(PART.subarray(2e6));
+  });
+  expect(await receiver.receive(order, (doneBytes) => doneBytes === 2e6 && halfway.abort())).toBe(crc32(PART));
 });
 
 test("a receiver that is closed gives up what it has, and what it is given", async () => {
   const closing = new Receiver();
   const order = await orderFrom(() => closing.close());
-  expect([await closing.receive(order), await closing.receive(order)]).toEqual([false, false]);
+  expect([await closing.receive(order), await closing.receive(order)]).toEqual([undefined, undefined]);
 });

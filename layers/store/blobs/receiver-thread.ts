@@ -1,10 +1,11 @@
-// The thread that copies ranges of a link into a file. Each call comes with a port for its answer.
+// The thread that copies ranges of a link into a file. Each call comes with a port for its reports.
 
 import { writeSync } from "node:fs";
 import { open } from "node:fs/promises";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { type MessagePort, parentPort } from "node:worker_threads";
+import { crc32 } from "node:zlib";
 import type { ByteRange } from "../../core/repository.ts";
 
 export interface Order extends ByteRange {
@@ -12,7 +13,11 @@ export interface Order extends ByteRange {
   path: string;
 }
 
+/** How far a range has come, or at last its CRC-32 if it is whole. */
+export type Report = { doneBytes: number } | { crc32: number | undefined };
+
 const SILENCE_MS = 30_000;
+const REPORT_EVERY_MS = 500;
 
 /** Every connection reads into this, and what it has read is written before the next does. */
 const buffer = Buffer.allocUnsafeSlow(1024 * 1024);
@@ -21,10 +26,15 @@ const buffer = Buffer.allocUnsafeSlow(1024 * 1024);
  * Node's client allocates twice for each 64 KiB of a body, which costs more than receiving, writing and hashing them.
  * So it is shown the connection only until it has the head, and cannot use it again.
  */
-function receive({ link, start, end }: Order, file: number): Promise<boolean> {
+function receive(
+  { link, start, end }: Order,
+  file: number,
+  tell: (report: Report) => void,
+): Promise<number | undefined> {
   return new Promise((resolve) => {
     let response: IncomingMessage | undefined;
     let position = start;
+    let sum = 0;
 
     const readHead = (bytes: Buffer): Buffer => {
       request.socket?.emit("data", bytes);
@@ -37,6 +47,7 @@ function receive({ link, start, end }: Order, file: number): Promise<boolean> {
       try {
         while (body.length > 0) {
           const written = writeSync(file, body, 0, body.length, position);
+          sum = crc32(body.subarray(0, written), sum);
           position += written;
           body = body.subarray(written);
         }
@@ -52,12 +63,17 @@ function receive({ link, start, end }: Order, file: number): Promise<boolean> {
       if (head.statusCode === 206 && Number(head.headers["content-length"]) === end - start) response = head;
       else request.destroy();
     });
-    request.on("timeout", () => request.destroy());
-    request.on("error", () => {}).on("close", () => resolve(position === end));
+    const reporting = setInterval(() => tell({ doneBytes: position - start }), REPORT_EVERY_MS);
+    request.on("timeout", () => request.destroy()).on("error", () => {});
+    request.on("close", () => {
+      clearInterval(reporting);
+      resolve(position === end ? sum : undefined);
+    });
   });
 }
 
 parentPort?.on("message", async ({ order, port }: { order: Order; port: MessagePort }) => {
-  const received = open(order.path, "r+").then((file) => receive(order, file.fd).finally(() => file.close()));
-  port.postMessage(await received.catch(() => false));
+  const tell = (report: Report) => port.postMessage(report);
+  const received = open(order.path, "r+").then((file) => receive(order, file.fd, tell).finally(() => file.close()));
+  tell({ crc32: await received.catch(() => undefined) });
 });

@@ -28,9 +28,12 @@ const StoredPlan: z.ZodType<Plan> = z.object({
   complete: z.boolean(),
 });
 
+/** A run that began under a release without checksums ends with a wrong one, and its file is hashed when it is loaded. */
+const checksum = z.uint32().default(0);
+
 const Hashing: z.ZodType<Verifying | Verified> = z.union([
-  z.object({ seal: z.string(), digest: Digest }),
-  z.object({ seal: z.string(), hashedParts: z.int(), savedState: z.string().optional() }),
+  z.object({ seal: z.string(), digest: Digest, checksum }),
+  z.object({ seal: z.string(), hashedParts: z.int(), savedState: z.string().optional(), checksum }),
 ]);
 
 /** One of `lanes` shares of the work, and how far it has come. */

@@ -1,5 +1,6 @@
 import { PilotlightError, quote } from "../../core/errors.ts";
 import { Gone } from "../blobs/blob-store.ts";
+import { keepChecksum } from "../checksums.ts";
 import { claim, release } from "../claims.ts";
 import { FORMAT_VERSION, type Manifest, type StoredFile } from "../manifest.ts";
 import { blobKey } from "../store.ts";
@@ -13,13 +14,18 @@ const STEP_MS = 5 * 60 * 1000;
  * A step that makes a verified draft a blob: so a blob's key never holds bytes that were not hashed.
  * It gives false if it ran out of time and must be called again.
  */
-export async function publishFile({ store }: StepContext, draft: Draft, { seal, digest }: Verified): Promise<boolean> {
+export async function publishFile(
+  { store }: StepContext,
+  draft: Draft,
+  { seal, digest, checksum }: Verified,
+): Promise<boolean> {
   const now = await sealedParts(store, draft).catch(async (error: unknown) => {
     // This step has run before, here or elsewhere.
     if (error instanceof Gone && (await store.holds({ digest, sizeBytes: draft.parts.at(-1)?.end ?? 0 }))) return;
     throw error;
   });
   if (now && now.seal !== seal) throw new Gone(draft.prefix);
+  if (now) await keepChecksum(store, digest, checksum);
   if (now && !(await store.blobs.join(blobKey(digest), now.entries, AbortSignal.timeout(STEP_MS)))) return false;
   await discard(store, draft);
   return true;

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { crc32 } from "node:zlib";
 import pMap from "p-map";
 import { PilotlightError, quote } from "../../core/errors.ts";
 import { type Entry, Gone } from "../blobs/blob-store.ts";
@@ -13,6 +14,7 @@ export interface Verified {
   /** Stands for the versions of all its parts, so that what is published is what was hashed. */
   seal: string;
   digest: Digest;
+  checksum: number;
 }
 
 /** How far a draft has been hashed. */
@@ -20,6 +22,7 @@ export interface Verifying {
   seal: string;
   hashedParts: number;
   savedState?: string;
+  checksum: number;
 }
 
 export function expectDigest({ path, digest: expected }: HubFile, digest: Digest): Digest {
@@ -56,9 +59,13 @@ export async function verify(
   const digester = resumable ?? digesterOf(file);
 
   const stretches = parts.map(({ key, start, end }) => ({ key, start: 0, end: end - start }));
-  for await (const chunk of readAhead(store.blobs, stretches)) digester.update(chunk);
-  if (parts.length === rest.length) return conclude(store, file, draft, { seal, digest: digester.finish() });
-  return { seal, hashedParts: hashedParts + parts.length, savedState: resumable?.save() };
+  let checksum = earlier?.checksum ?? 0;
+  for await (const chunk of readAhead(store.blobs, stretches)) {
+    digester.update(chunk);
+    checksum = crc32(chunk, checksum);
+  }
+  if (parts.length === rest.length) return conclude(store, file, draft, { seal, digest: digester.finish(), checksum });
+  return { seal, hashedParts: hashedParts + parts.length, savedState: resumable?.save(), checksum };
 }
 
 /** A draft with the wrong hash is discarded, since nothing tells which part is at fault. */

@@ -101,6 +101,7 @@ async function loadRace(model) {
     s5cmd: () => run(s5cmd, ["cp", "s3://models/kept/blobs/*", `${scratch}/`]),
     "s5cmd, 24 at once": () => run(s5cmd, ["cp", "--concurrency", "24", "s3://models/kept/blobs/*", `${scratch}/`]),
     rclone: () => run(rclone, ["copy", ":s3:models/kept/blobs", scratch]),
+    "rclone, 24 at once": () => run(rclone, ["copy", "--multi-thread-streams", "24", ":s3:models/kept/blobs", scratch]),
   });
   await clean("kept");
   return result;
