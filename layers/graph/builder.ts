@@ -12,7 +12,7 @@ import {
 import { elementCount } from "./weight.ts";
 
 /** Part of the key of every cached graph. Raise it with any change to the graph that a checkpoint gives. */
-export const BUILDER_VERSION = 6;
+export const BUILDER_VERSION = 7;
 
 export const GRAPH_FILE = "graph.onnx";
 const WEIGHTS_FILE = "weights.bin";
@@ -105,7 +105,12 @@ export class GraphBuilder {
     return this.#list(`×[${values}]`, "float32", Float32Array.from(values));
   }
 
-  #list(name: Value, type: ElementType, { length, buffer }: BigInt64Array | Float32Array): Value {
+  /** A short list of bytes, such as a zero point. */
+  bytes(values: number[]): Value {
+    return this.#list(`bytes[${values}]`, "uint8", Uint8Array.from(values));
+  }
+
+  #list(name: Value, type: ElementType, { length, buffer }: BigInt64Array | Float32Array | Uint8Array): Value {
     if (!this.#constants.has(name)) {
       this.#graph.initializers.push({ name, type, shape: [length], data: new Uint8Array(buffer) });
       this.#constants.add(name);

@@ -1,6 +1,7 @@
 import type { GraphBuilder, Value } from "./builder.ts";
 import { Network } from "./network.ts";
 import { type Attribute, ELEMENT_TYPES } from "./onnx.ts";
+import { plainResidual, type Residual } from "./residual.ts";
 import { type Target, TRAITS } from "./target.ts";
 import type { Weight } from "./weight.ts";
 
@@ -93,6 +94,11 @@ export abstract class Decoder extends Network {
     const sources = graph.input({ name: "sources", type: "int32", shape: ["count"] });
     const given = floats === "float32" ? inlaid : graph.cast(inlaid, floats);
     return graph.op("Gather", [graph.op("Concat", [own, given], { axis: 0 }), sources]);
+  }
+
+  /** For a model whose stream of this width fits what `Residual` says. */
+  residual(_width: number): Residual {
+    return plainResidual(this);
   }
 
   /** Causal self-attention, given each token's queries, keys and values side by side. */

@@ -32,12 +32,10 @@ const TABLES: Quantization = { bits: 8, blockSize: 32 };
  * Larger blocks are faster. But a product's input is rounded in the same blocks, and the outliers of the
  * residual stream swamp their neighbours: so only a product that narrows, as an MLP's last does, gets the largest.
  */
-function bodyQuantization({ device, precision }: Target, [outputs, inputs]: number[]): Quantization | undefined {
+function bodyQuantization({ precision }: Target, [outputs, inputs]: number[]): Quantization | undefined {
   if (!isQuantized(precision)) return undefined;
   if (precision === "q4") return { bits: 4, blockSize: 32 };
-  if (inputs <= outputs) return { bits: 8, blockSize: 64 };
-  // A last block that is not full costs as much as one that is.
-  return { bits: 8, blockSize: device === "cpu" && inputs % 256 === 0 ? 256 : 128 };
+  return { bits: 8, blockSize: inputs > outputs ? 128 : 64 };
 }
 
 /** Has the quantized product round its input to 8 bits too, and multiply integers. A GPU multiplies halves. */
@@ -62,11 +60,11 @@ export const ACTIVATION_NAMES = Object.keys(ACTIVATIONS) as Activation[];
 export class Network {
   protected readonly graph: GraphBuilder;
   protected readonly floats: DeviceTraits["floats"];
-  readonly #target: Target;
+  protected readonly target: Target;
 
   constructor(graph: GraphBuilder, target: Target, floats = TRAITS[target.device].floats) {
     this.graph = graph;
-    this.#target = target;
+    this.target = target;
     this.floats = floats;
   }
 
@@ -112,7 +110,7 @@ export class Network {
   }
 
   linear(x: Value, parameters: Parameters): Value {
-    return this.#product(x, parameters, bodyQuantization(this.#target, parameters.weight.shape));
+    return this.#product(x, parameters, bodyQuantization(this.target, parameters.weight.shape));
   }
 
   /**
@@ -121,7 +119,7 @@ export class Network {
    */
   embed(indices: Value, table: Weight): Value {
     const { bits, blockSize } = TABLES;
-    if (!isQuantized(this.#target.precision) || this.floats === "float16" || table.shape[1] % blockSize !== 0) {
+    if (!isQuantized(this.target.precision) || this.floats === "float16" || table.shape[1] % blockSize !== 0) {
       return this.graph.op("Gather", [this.exact(table), indices]);
     }
     const [codes, scales] = this.#quantized(table, TABLES, table.shape);
@@ -133,8 +131,8 @@ export class Network {
 
   /** The product that scores every token of the vocabulary. */
   unembed(x: Value, weight: Weight, bias?: Weight): Value {
-    if (this.#target.precision === "fp32") return this.#product(x, { weight, bias });
-    const quantization = isQuantized(this.#target.precision) ? TABLES : undefined;
+    if (this.target.precision === "fp32") return this.#product(x, { weight, bias });
+    const quantization = isQuantized(this.target.precision) ? TABLES : undefined;
     const { means, deviations, standard } = standardize(weight);
     const scaled = this.multiply(x, this.exact(deviations));
     const varying = this.#product(scaled, { weight: standard, bias }, quantization);
@@ -142,7 +140,7 @@ export class Network {
   }
 
   /** A weight that is not quantized. */
-  protected exact(weight: Weight): Value {
+  exact(weight: Weight): Value {
     const encode = ENCODERS[this.floats];
     const [value] = this.graph.weights([{ type: this.floats, shape: weight.shape }], async function* () {
       for await (const slab of weight.slabs()) yield [encode(slab)];

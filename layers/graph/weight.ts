@@ -19,6 +19,17 @@ export function computed(shape: number[], compute: () => Float32Array | Promise<
   };
 }
 
+/** All its values at once, as the caller's own. */
+export async function gathered(weight: Weight): Promise<Float32Array> {
+  const values = new Float32Array(elementCount(weight.shape));
+  let filled = 0;
+  for await (const slab of weight.slabs()) {
+    values.set(slab, filled);
+    filled += slab.length;
+  }
+  return values;
+}
+
 /** One weight below the other, so that several products become one. */
 export function stacked(weights: Weight[]): Weight {
   const rows = weights.reduce((sum, { shape }) => sum + shape[0], 0);
@@ -61,7 +72,7 @@ export function rowsWhere(weight: Weight, wanted: (row: number) => boolean): Wei
   };
 }
 
-/** The one view that has to hold its whole tensor. */
+/** It has to hold its whole tensor. */
 export function transposed(matrix: Weight): Weight {
   const [rows, columns] = matrix.shape;
   return {

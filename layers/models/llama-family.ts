@@ -5,6 +5,7 @@ import type { Value } from "../graph/builder.ts";
 import type { Checkpoint } from "../graph/checkpoint.ts";
 import type { AttentionOptions, Decoder, DecoderShape } from "../graph/decoder.ts";
 import { sideBySide } from "../graph/network.ts";
+import type { Taps } from "../graph/residual.ts";
 import { mapped, type Weight } from "../graph/weight.ts";
 import { activation, channels, count, DecoderConfig, positive, size, type TextModel } from "./architecture.ts";
 import { outputTable, parametersOf } from "./parameters.ts";
@@ -57,17 +58,19 @@ export function llamaModel(config: FamilyConfig, variant: Variant): TextModel {
 
   function forward(net: Decoder, checkpoint: Checkpoint): Value {
     const { scaleOf, attention, mlp } = llamaParts(net, checkpoint, config, variant);
-    const norm = (x: Value, name: string) => net.rmsNorm(x, scaleOf(name), config.rms_norm_eps);
+    const stream = net.residual(config.hidden_size);
+    const tap = (x: Value, norm: string) => stream.tap(x, scaleOf(norm), config.rms_norm_eps);
 
     const embeddings = checkpoint.get("model.embed_tokens.weight", [config.vocab_size, config.hidden_size]);
-    let x = net.embed(net.tokens, embeddings);
+    let x = stream.enter(net.embed(net.tokens, embeddings));
     for (let index = 0; index < shape.layers; index++) {
       const layer = `model.layers.${index}`;
-      x = net.add(x, attention(norm(x, `${layer}.input_layernorm`), `${layer}.self_attn`, index));
+      x = net.add(x, attention(tap(x, `${layer}.input_layernorm`), `${layer}.self_attn`, index));
       if (index === shape.layers - 1) x = net.scored(x);
-      x = net.add(x, mlp(norm(x, `${layer}.post_attention_layernorm`), `${layer}.mlp`));
+      x = net.add(x, mlp(tap(x, `${layer}.post_attention_layernorm`), `${layer}.mlp`));
     }
-    return net.unembed(norm(x, "model.norm"), outputTable(checkpoint, embeddings, config.tie_word_embeddings));
+    const normed = net.rmsNorm(stream.leave(x), scaleOf("model.norm"), config.rms_norm_eps);
+    return net.unembed(normed, outputTable(checkpoint, embeddings, config.tie_word_embeddings));
   }
 
   return { shape, forward };
@@ -81,33 +84,33 @@ export function llamaParts(net: Decoder, checkpoint: Checkpoint, config: FamilyC
   const keyWidth = shape.keyHeads * shape.headSize;
 
   /** One product for several projections, given as their names and widths. */
-  function project(x: Value, module: string, outputs: Record<string, number>, biased?: boolean): Value {
+  function project(taps: Taps, module: string, outputs: Record<string, number>, biased?: boolean): Value {
     const projections = Object.entries(outputs).map(([name, rows]) =>
       parametersOf(checkpoint, `${module}.${name}`, [rows, width], biased),
     );
-    return net.linear(x, sideBySide(projections));
+    return taps.read(sideBySide(projections));
   }
 
   function scaleOf(name: string, length = width): Weight {
     return mapped(checkpoint.get(`${name}.weight`, [length]), (value) => scaleOffset + value);
   }
 
-  function attention(x: Value, name: string, index: number): Value {
+  function attention(taps: Taps, name: string, index: number): Value {
     const apart = { q_proj: queryWidth, k_proj: keyWidth, v_proj: keyWidth };
-    let packed = project(x, name, joined ? { qkv_proj: queryWidth + 2 * keyWidth } : apart, biases.qkv);
+    let packed = project(taps, name, joined ? { qkv_proj: queryWidth + 2 * keyWidth } : apart, biases.qkv);
     if (variant.normsHeads) {
       const [query, key] = ["q_norm", "k_norm"].map((norm) => scaleOf(`${name}.${norm}`, shape.headSize));
       packed = net.normHeads(packed, { query, key }, config.rms_norm_eps);
     }
     const attended = net.attend(packed, variant.attentionAt(index));
-    return net.linear(attended, parametersOf(checkpoint, `${name}.o_proj`, [width, queryWidth], biases.output));
+    return taps.write(attended, parametersOf(checkpoint, `${name}.o_proj`, [width, queryWidth], biases.output));
   }
 
-  function mlp(x: Value, name: string): Value {
+  function mlp(taps: Taps, name: string): Value {
     const apart = { gate_proj: mlpWidth, up_proj: mlpWidth };
-    const packed = project(x, name, joined ? { gate_up_proj: 2 * mlpWidth } : apart, biases.mlp);
+    const packed = project(taps, name, joined ? { gate_up_proj: 2 * mlpWidth } : apart, biases.mlp);
     const gated = net.gate(packed, config.hidden_act);
-    return net.linear(gated, parametersOf(checkpoint, `${name}.down_proj`, [width, mlpWidth], biases.mlp));
+    return taps.write(gated, parametersOf(checkpoint, `${name}.down_proj`, [width, mlpWidth], biases.mlp));
   }
 
   return { scaleOf, attention, mlp };

@@ -1,8 +1,10 @@
 import type { GraphBuilder, Value } from "../builder.ts";
 import { type AttentionOptions, Decoder, type DecoderShape, type Rope } from "../decoder.ts";
+import type { Residual } from "../residual.ts";
 import { HEAD_MULTIPLE, PAIR_MULTIPLE, rotaryTables } from "../rotary-tables.ts";
 import type { Target } from "../target.ts";
 import { computed, type Weight } from "../weight.ts";
+import { MixedResidual } from "./mixed-residual.ts";
 import { PagedAttention, type Rotation } from "./paged-attention.ts";
 
 /** The first output of the graph. session.ts says why. */
@@ -27,6 +29,11 @@ export class CpuDecoder extends Decoder {
 
   override embed(indices: Value, table: Weight): Value {
     return this.asTokens(super.embed(indices, table), table.shape[1]);
+  }
+
+  override residual(width: number): Residual {
+    const isMixed = this.target.precision === "q8" && MixedResidual.suits(width);
+    return isMixed ? new MixedResidual(this, this.graph, width) : super.residual(width);
   }
 
   attend(packed: Value, options: AttentionOptions): Value {

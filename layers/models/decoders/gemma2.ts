@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Value } from "../../graph/builder.ts";
 import type { Checkpoint } from "../../graph/checkpoint.ts";
 import type { Decoder } from "../../graph/decoder.ts";
+import { tapsOf } from "../../graph/residual.ts";
 import { mapped } from "../../graph/weight.ts";
 import { type Architecture, activation, count, positive, size, type TextModel } from "../architecture.ts";
 import { FamilyConfig, llamaParts, shapeOf, type Variant } from "../llama-family.ts";
@@ -56,6 +57,7 @@ export function gemmaModel(config: Omit<z.infer<typeof GemmaConfig>, "rope_param
       { ...variant, biases, scaleOffset: 1 },
     );
     const normBefore = (x: Value, name: string) => net.rmsNorm(x, scaleOf(name), epsilon / width);
+    const tap = (x: Value, norm: string) => tapsOf(net, normBefore(x, norm));
 
     function normAfter(x: Value, name: string): Value {
       const shrunk = mapped(scaleOf(name), (value) => value / Math.sqrt(width));
@@ -66,10 +68,10 @@ export function gemmaModel(config: Omit<z.infer<typeof GemmaConfig>, "rope_param
     let x = net.embed(net.tokens, embeddings);
     for (let index = 0; index < shape.layers; index++) {
       const layer = `model.layers.${index}`;
-      const attended = attention(normBefore(x, `${layer}.input_layernorm`), `${layer}.self_attn`, index);
+      const attended = attention(tap(x, `${layer}.input_layernorm`), `${layer}.self_attn`, index);
       x = net.add(x, normAfter(attended, `${layer}.post_attention_layernorm`));
       if (index === shape.layers - 1) x = net.scored(x);
-      const fed = mlp(normBefore(x, `${layer}.pre_feedforward_layernorm`), `${layer}.mlp`);
+      const fed = mlp(tap(x, `${layer}.pre_feedforward_layernorm`), `${layer}.mlp`);
       x = net.add(x, normAfter(fed, `${layer}.post_feedforward_layernorm`));
     }
     const head = outputTable(checkpoint, embeddings, config.tie_word_embeddings);

@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Value } from "../../graph/builder.ts";
 import type { Checkpoint } from "../../graph/checkpoint.ts";
 import type { Decoder } from "../../graph/decoder.ts";
+import { tapsOf } from "../../graph/residual.ts";
 import { type Architecture, activation, count, positive, size } from "../architecture.ts";
 import { FamilyConfig, llamaParts, shapeOf } from "../llama-family.ts";
 import { outputTable, parametersOf } from "../parameters.ts";
@@ -45,7 +46,7 @@ export const starcoder2: Architecture = Config.transform((config) => {
     let x = net.embed(net.tokens, embeddings);
     for (let index = 0; index < shape.layers; index++) {
       const layer = `model.layers.${index}`;
-      x = net.add(x, attention(norm(x, `${layer}.input_layernorm`), `${layer}.self_attn`, index));
+      x = net.add(x, attention(tapsOf(net, norm(x, `${layer}.input_layernorm`)), `${layer}.self_attn`, index));
       if (index === shape.layers - 1) x = net.scored(x);
       x = net.add(x, mlp(norm(x, `${layer}.post_attention_layernorm`), `${layer}.mlp`));
     }
