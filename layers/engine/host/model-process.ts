@@ -10,8 +10,17 @@ import type { Command, Report } from "./protocol.ts";
 /** By its name in package.json, so that it is the built file even when this one runs from source. */
 const CHILD = createRequire(import.meta.url).resolve("#model-process");
 
-/** Has glibc put the weights on huge pages, which saves a twentieth of each decoding step. Others ignore it. */
-const CHILD_DEFAULTS = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1" };
+const MALLOC_TUNABLES = [
+  // Huge pages for the weights save a twentieth of each decoding step.
+  "hugetlb=1",
+  // In some starts V8 maps its code just past the heap, which then grows in separate pieces. Small ones waste 75 MB.
+  `top_pad=${64 << 20}`,
+  // A pad stops this from rising to its limit by itself.
+  `mmap_threshold=${32 << 20}`,
+];
+
+/** Other C libraries ignore it. */
+const CHILD_DEFAULTS = { GLIBC_TUNABLES: MALLOC_TUNABLES.map((tunable) => `glibc.malloc.${tunable}`).join(":") };
 
 /** The process collects its garbage on one thread, since the cores are all in use, and before much has gathered. */
 const NODE_FLAGS = ["--single-threaded-gc", "--max-semi-space-size=4", "--heap-growing-percent=30"];
