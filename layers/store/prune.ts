@@ -28,9 +28,13 @@ export function prune(store: Store, { dryRun = false } = {}): Promise<Pruned> {
       pruned[spared ? "sparedBytes" : "removedBytes"] += sizeBytes;
       if (!spared) pruned.removedFiles++;
     };
-    const settleBlob = async (entry: Entry, blob: string) => {
-      const isOurs = /^blobs\/[\w-]+\/[\da-f]{40,64}$/.test(blob);
-      if (isOurs && !named.has(blob)) await settle(entry, claimed.has(blob));
+    const isUnused = (blob: string) => /^blobs\/[\w-]+\/[\da-f]{40,64}$/.test(blob) && !named.has(blob);
+    const settleBlob = async (entry: Entry) => {
+      if (isUnused(entry.key)) await settle(entry, claimed.has(entry.key));
+    };
+    const settleChecksum = async ({ key }: Entry) => {
+      const blob = blobOfChecksum(key);
+      if (isUnused(blob) && !claimed.has(blob) && !dryRun) await remove(key);
     };
     const settleDraft = async (entry: Entry) => {
       const isOurs = /^drafts\/([\da-f]{40,64}\/\d+-\d+|(\.\w+\/)?[\da-f-]{36})$/.test(entry.key);
@@ -42,8 +46,8 @@ export function prune(store: Store, { dryRun = false } = {}): Promise<Pruned> {
       if (ofCommit && !named.has(ofCommit)) await settle(entry, false);
     };
     await pMap(store.blobs.list(GRAPHS_PREFIX), settleGraph, LOOKUPS);
-    await pMap(store.blobs.list("blobs/"), (entry) => settleBlob(entry, entry.key), LOOKUPS);
-    await pMap(store.blobs.list(CHECKSUMS_PREFIX), (entry) => settleBlob(entry, blobOfChecksum(entry.key)), LOOKUPS);
+    await pMap(store.blobs.list("blobs/"), settleBlob, LOOKUPS);
+    await pMap(store.blobs.list(CHECKSUMS_PREFIX), settleChecksum, LOOKUPS);
     await pMap(store.blobs.list("drafts/"), settleDraft, LOOKUPS);
     return pruned;
   });

@@ -116,6 +116,8 @@ test("a checksum is pruned with its blob, and no sooner", async () => {
   await prune(store);
   expect(await keysOf(store.blobs, "checksums/")).toEqual([CHECKSUM]);
   rmSync(join(root, "manifests"), { recursive: true });
+  await prune(store, { dryRun: true });
+  expect(await keysOf(store.blobs, "checksums/")).toEqual([CHECKSUM]);
   await prune(store);
   expect(await keysOf(store.blobs, "checksums/")).toEqual([]);
 });

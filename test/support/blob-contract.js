@@ -120,6 +120,7 @@ export function keepsTheContract(newLocation) {
 
     await removeModel(store, { repository: "acme/tiny", revision: "main" }, { allRevisions: true });
     expect((await prune(store)).removedFiles).toBe(3);
-    for (const prefix of ["blobs/", "refs/", "manifests/", "claims/"]) expect(await keysOf(blobs, prefix)).toEqual([]);
+    for (const prefix of ["blobs/", "checksums/", "refs/", "manifests/", "claims/"])
+      expect(await keysOf(blobs, prefix)).toEqual([]);
   });
 }
