@@ -157,7 +157,9 @@ test("a schedule's input mirrors a listing, page by page and past a gated model,
   expect(await cloud.cli("verify", "listed/large", LISTED[21])).toMatchObject({ code: 0 });
   const { Contents = [] } = await cloud.s3.client.listObjectsV2({ Bucket: cloud.s3.bucket });
   expect(
-    Contents.filter(({ Key }) => !/^team\/models\/(blobs|manifests|refs|claims|graphs|runs|reports)\//.test(Key)),
+    Contents.filter(
+      ({ Key }) => !/^team\/models\/(blobs|checksums|manifests|refs|claims|graphs|runs|reports)\//.test(Key),
+    ),
   ).toEqual([]);
 });
 
