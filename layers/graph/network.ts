@@ -32,7 +32,7 @@ const TABLES: Quantization = { bits: 8, blockSize: 32 };
  * Larger blocks are faster. But a product's input is rounded in the same blocks, and the outliers of the
  * residual stream swamp their neighbours: so only a product that narrows, as an MLP's last does, gets the largest.
  */
-function bodyQuantization({ precision }: Target, [outputs, inputs]: number[]): Quantization | undefined {
+function bodyQuantization(precision: Precision, [outputs, inputs]: number[]): Quantization | undefined {
   if (!isQuantized(precision)) return undefined;
   if (precision === "q4") return { bits: 4, blockSize: 32 };
   return { bits: 8, blockSize: inputs > outputs ? 128 : 64 };
@@ -60,11 +60,11 @@ export const ACTIVATION_NAMES = Object.keys(ACTIVATIONS) as Activation[];
 export class Network {
   protected readonly graph: GraphBuilder;
   protected readonly floats: DeviceTraits["floats"];
-  protected readonly target: Target;
+  protected readonly precision: Precision;
 
-  constructor(graph: GraphBuilder, target: Target, floats = TRAITS[target.device].floats) {
+  constructor(graph: GraphBuilder, { device, precision }: Target, floats = TRAITS[device].floats) {
     this.graph = graph;
-    this.target = target;
+    this.precision = precision;
     this.floats = floats;
   }
 
@@ -110,7 +110,7 @@ export class Network {
   }
 
   linear(x: Value, parameters: Parameters): Value {
-    return this.#product(x, parameters, bodyQuantization(this.target, parameters.weight.shape));
+    return this.#product(x, parameters, bodyQuantization(this.precision, parameters.weight.shape));
   }
 
   /**
@@ -119,7 +119,7 @@ export class Network {
    */
   embed(indices: Value, table: Weight): Value {
     const { bits, blockSize } = TABLES;
-    if (!isQuantized(this.target.precision) || this.floats === "float16" || table.shape[1] % blockSize !== 0) {
+    if (!isQuantized(this.precision) || this.floats === "float16" || table.shape[1] % blockSize !== 0) {
       return this.graph.op("Gather", [this.exact(table), indices]);
     }
     const [codes, scales] = this.#quantized(table, TABLES, table.shape);
@@ -131,8 +131,8 @@ export class Network {
 
   /** The product that scores every token of the vocabulary. */
   unembed(x: Value, weight: Weight, bias?: Weight): Value {
-    if (this.target.precision === "fp32") return this.#product(x, { weight, bias });
-    const quantization = isQuantized(this.target.precision) ? TABLES : undefined;
+    if (this.precision === "fp32") return this.#product(x, { weight, bias });
+    const quantization = isQuantized(this.precision) ? TABLES : undefined;
     const { means, deviations, standard } = standardize(weight);
     const scaled = this.multiply(x, this.exact(deviations));
     const varying = this.#product(scaled, { weight: standard, bias }, quantization);

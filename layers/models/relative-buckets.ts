@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { computed, transposed, type Weight } from "../graph/weight.ts";
+import { computed, gathered, transposed, type Weight } from "../graph/weight.ts";
 import { count } from "./architecture.ts";
 
 export const BucketConfig = z.object({
@@ -22,8 +22,7 @@ export function biasByOffset(
   });
 
   const rows = computed([buckets.length, heads], async () => {
-    const values: number[] = [];
-    for await (const slab of byBucket.slabs()) for (const value of slab) values.push(value);
+    const values = [...(await gathered(byBucket))];
     return Float32Array.from(buckets.flatMap((bucket) => values.slice(bucket * heads, (bucket + 1) * heads)));
   });
   return transposed(rows);

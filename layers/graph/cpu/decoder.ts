@@ -32,7 +32,7 @@ export class CpuDecoder extends Decoder {
   }
 
   override residual(width: number): Residual {
-    const isMixed = this.target.precision === "q8" && MixedResidual.suits(width);
+    const isMixed = this.precision === "q8" && MixedResidual.suits(width);
     return isMixed ? new MixedResidual(this, this.graph, width) : super.residual(width);
   }
 

@@ -75,8 +75,7 @@ export class MixedResidual implements Residual {
     const rows = this.#width / columns;
     let table = graph.reshape(x, [-1, rows, columns]);
     for (const size of [columns, rows]) {
-      const identity = Float32Array.from({ length: size * size }, (_, index) => Number(index % (size + 1) === 0));
-      const matrix = this.#net.exact(computed([size, size], () => mix(identity.slice(), size)));
+      const matrix = this.#net.exact(computed([size, size], () => mix(identity(size), size)));
       table = graph.op("Transpose", [graph.op("MatMul", [table, matrix])], { perm: [0, 2, 1] });
     }
     return graph.reshape(table, [1, -1, this.#width]);
@@ -113,6 +112,10 @@ export class MixedResidual implements Residual {
     };
     return { weight: mixedOutputs(weight), bias: bias && mixedOutputs(bias) };
   }
+}
+
+function identity(size: number): Float32Array {
+  return Float32Array.from({ length: size * size }, (_, index) => Number(index % (size + 1) === 0));
 }
 
 /** `values` are `[any, channels, stride]`. */
