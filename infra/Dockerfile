@@ -89,6 +89,7 @@ FROM system AS serve
 COPY --from=build /app/node_modules/ /app/node_modules/
 COPY --from=build /app/package.json /app/LICENSE /app/
 COPY --from=build /app/dist/ /app/dist/
+COPY --from=build /app/kernels/ /app/kernels/
 RUN useradd --uid 10001 --no-create-home --home-dir /data pilotlight \
  && install --directory --owner pilotlight /data \
  && ln --symbolic /app/dist/functions/cli/main.js /usr/local/bin/pilotlight \

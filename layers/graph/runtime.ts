@@ -6,7 +6,7 @@ process.env.ORT_DISABLE_TELEMETRY = "1";
 const { binding, initOrt } = await import("onnxruntime-node/dist/binding.js");
 
 export interface Tensor {
-  data: Int32Array | BigInt64Array | Float32Array | Uint8Array;
+  data: Int32Array | BigInt64Array | Float32Array | Uint16Array | Uint8Array;
   shape: number[];
 }
 
@@ -22,8 +22,10 @@ export const SESSION_OPTIONS = {
   logSeverityLevel: 4,
 } as const;
 
+export const startRuntime: () => void = initOrt;
+
 export function newSession(): NativeSession {
-  initOrt();
+  startRuntime();
   return new binding.InferenceSession();
 }
 

@@ -4,7 +4,9 @@ import type { Device, Precision } from "../core/precision.ts";
 export interface Target {
   device: Device;
   precision: Precision;
-  /** For a CPU that has VNNI. Such a graph gives the same results sooner there, and wrong ones elsewhere. */
+  /** For a decoder on our own CPU kernels, which have matrices and a KV cache of their own. */
+  native?: boolean;
+  /** For another CPU that has VNNI. Such a graph gives the same results sooner there, and wrong ones elsewhere. */
   vnni?: boolean;
   /** Set if the checkpoint is quantized already. Nothing of it is then rotated, or rounded to fewer than 8 bits. */
   prequantized?: boolean;

@@ -2,6 +2,7 @@ import type { Job, Status } from "../../core/job.ts";
 import type { GraphFolder, LocalModel } from "../../core/model-source.ts";
 import type { Precision } from "../../core/precision.ts";
 import { hasVnni } from "../../graph/cpu/vnni.ts";
+import { fastestBuild } from "../../graph/native/addon.ts";
 import type { Engines } from "../base/engine.ts";
 import type { Footprint, MemoryOptions } from "./footprint.ts";
 
@@ -10,8 +11,6 @@ export interface LoadOptions extends MemoryOptions {
   speculates: boolean;
   cacheFolder: string;
   threads?: number;
-  /** Set where a graph must suit another processor than this one. */
-  hasVnni?: boolean;
   /** Stop once the model's graphs are compiled and stored. That needs neither the device nor its memory. */
   compilesOnly?: boolean;
   /** Store a new graph before the first job, and not beside it. A function is frozen as soon as it has answered. */
@@ -62,9 +61,10 @@ export function atPrecision(context: LoadContext, precision: Precision): LoadCon
   return { ...context, options: { ...context.options, precision } };
 }
 
-/** Has a decoder's graph compiled for this machine's fastest matmul. */
+/** Has a decoder's graph compiled for this machine's fastest kernels. */
 export function forThisProcessor(context: LoadContext): LoadContext {
   const { device, precision } = context.options;
-  const vnni = device === "cpu" && precision === "q8" && (context.options.hasVnni ?? hasVnni());
-  return { ...context, options: { ...context.options, vnni } };
+  const native = device === "cpu" && precision !== "fp32" && fastestBuild() !== undefined;
+  const vnni = device === "cpu" && precision === "q8" && !native && hasVnni();
+  return { ...context, options: { ...context.options, native, vnni } };
 }

@@ -45,6 +45,13 @@ export class RecurrentCache {
     this.#spare = new Float32Array(Math.max(...this.#tensors.map(({ rowLength }) => rowLength)));
   }
 
+  /** A pass's spans have one length, so the decodes share the first, and each prefill has its own. */
+  passes(spans: Span[]): Span[][] {
+    const decodes = spans.filter(({ tokens }) => tokens.length === 1);
+    const prefills = spans.filter(({ tokens }) => tokens.length > 1).map((span) => [span]);
+    return decodes.length > 0 ? [this.inOrder(decodes), ...prefills] : prefills;
+  }
+
   /** The order of a batch in which the fewest slots must move: one when a sequence joins or leaves, and else none. */
   inOrder(spans: Span[]): Span[] {
     const outside = spans.filter((span) => this.#rowOf(span) >= spans.length);

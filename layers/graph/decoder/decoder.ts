@@ -69,6 +69,8 @@ export interface LayerAttention extends Pick<AttentionOptions, "rope" | "scale">
   cache: Value[];
   /** In a layer that shares keys and values, the KV cache that has them. */
   sourceCache?: Value[];
+  /** The layer whose KV cache it attends to: its own, or its source. */
+  cachedLayer: number;
   sinks?: Value;
 }
 
@@ -76,8 +78,8 @@ export function cacheNames(layer: number): string[] {
   return [`keys${layer}`, `values${layer}`];
 }
 
-export function layerBytesPerToken({ kvHeads, headSize }: DecoderShape, { device }: Target): number {
-  return 2 * kvHeads * headSize * ELEMENT_TYPES[TRAITS[device].floats].bytes;
+export function layerBytesPerToken({ kvHeads, headSize }: DecoderShape, { device, native }: Target): number {
+  return 2 * kvHeads * headSize * ELEMENT_TYPES[native ? "float16" : TRAITS[device].floats].bytes;
 }
 
 /** The attributes that every device's fused attention operator takes. */
@@ -167,6 +169,7 @@ export abstract class Decoder extends Network {
       rope: rope?.longFrequencies || shape.ropeAxes ? undefined : rope,
       sinks: sinks && this.unquantized(sinks),
       cache: cacheNames(layer),
+      cachedLayer: source ?? layer,
       sourceCache: source === undefined ? undefined : cacheNames(source),
     });
     return valueSize ? this.#attentionInputs.resizeHeads(attended, shape.heads, shape.headSize, valueSize) : attended;

@@ -13,7 +13,7 @@ import {
 } from "./onnx.ts";
 
 /** Part of the key of every cached graph. A test fails if a compiled graph changes and this is not raised. */
-export const BUILDER_VERSION = 12;
+export const BUILDER_VERSION = 13;
 
 export const GRAPH_FILE = "graph.onnx";
 export const WEIGHTS_FILE = "weights.bin";

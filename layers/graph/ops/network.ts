@@ -22,6 +22,9 @@ export function fused(projections: Parameters[]): Parameters {
   };
 }
 
+/** What a matrix is for, which decides how finely it is quantized. */
+export type Role = "layer" | "head";
+
 function isQuantized(precision: Precision): boolean {
   return precision === "q8" || precision === "q4";
 }
@@ -33,8 +36,7 @@ const EMBEDDING_QUANTIZATION: Quantization = { bits: 8, blockSize: 32 };
  * Larger blocks are faster. But activations are quantized in the same blocks, where the residual stream's outliers
  * swamp their neighbours, so only a down projection (more inputs than outputs) gets the largest.
  */
-function linearQuantization(precision: Precision, [outputs, inputs]: number[]): Quantization | undefined {
-  if (!isQuantized(precision)) return undefined;
+function linearQuantization(precision: Precision, [outputs, inputs]: number[]): Quantization {
   // At 4 bits, blocks of 64 are about 5% faster, but raise GPT-2's KL divergence by more than half.
   if (precision === "q4") return { bits: 4, blockSize: 32 };
   return { bits: 8, blockSize: inputs > outputs ? 128 : 64 };
@@ -68,6 +70,7 @@ export class Network {
   /** FP8 takes four times its size as floats, so q4, which is never a default, trades its exact values for memory. */
   readonly #roundsFp8: boolean;
   readonly #accuracyLevel: number;
+  readonly #standardized = new Map<Weight, ReturnType<typeof standardize>>();
 
   constructor(graph: GraphBuilder, target: Target, floats = TRAITS[target.device].floats) {
     const { precision, prequantized = false } = target;
@@ -130,7 +133,7 @@ export class Network {
   }
 
   linear(x: Value, parameters: Parameters): Value {
-    return this.#matmul(x, parameters, linearQuantization(this.precision, parameters.weight.shape));
+    return this.#matmul(x, parameters, "layer");
   }
 
   /** For a matmul that is too small to gain from quantization, or on which every token depends. */
@@ -143,11 +146,15 @@ export class Network {
    * A GPU keeps it in fp16: CUDA's quantized gather has not always assumed the same zero point as other providers.
    */
   embed(indices: Value, table: Weight): Value {
-    const { bits, blockSize } = EMBEDDING_QUANTIZATION;
-    const canQuantize = this.floats === "float32" && table.shape[1] % blockSize === 0;
+    const canQuantize = this.floats === "float32" && table.shape[1] % EMBEDDING_QUANTIZATION.blockSize === 0;
     if (!isQuantized(this.precision) || !canQuantize || this.#keepsValues(table)) {
       return this.graph.op("Gather", [this.unquantized(table), indices]);
     }
+    return this.quantizedEmbed(indices, table);
+  }
+
+  protected quantizedEmbed(indices: Value, table: Weight): Value {
+    const { bits, blockSize } = EMBEDDING_QUANTIZATION;
     const [codes, scales] = this.#quantized(table, EMBEDDING_QUANTIZATION, table.shape);
     const attributes = { bits, block_size: blockSize };
     return this.graph.op("com.microsoft.GatherBlockQuantized", [codes, indices, scales], attributes);
@@ -156,10 +163,9 @@ export class Network {
   /** The matmul that gives the logits. Below fp32 its columns are standardized first: see `standardize`. */
   lmHead(x: Value, weight: Weight, bias?: Weight): Value {
     if (this.precision === "fp32" || this.#keepsValues(weight)) return this.#matmul(x, { weight, bias });
-    const quantization = isQuantized(this.precision) ? EMBEDDING_QUANTIZATION : undefined;
-    const { means, deviations, standard } = standardize(weight);
+    const { means, deviations, standard } = this.standardized(weight);
     const scaled = this.multiply(x, this.unquantized(deviations));
-    const varying = this.#matmul(scaled, { weight: standard, bias }, quantization);
+    const varying = this.#matmul(scaled, { weight: standard, bias }, "head");
     return this.add(varying, this.#matmul(x, { weight: means }));
   }
 
@@ -170,6 +176,12 @@ export class Network {
       for await (const chunk of weight.chunks()) yield [encode(chunk)];
     });
     return value;
+  }
+
+  protected standardized(weight: Weight): ReturnType<typeof standardize> {
+    const parts = this.#standardized.get(weight) ?? standardize(weight);
+    this.#standardized.set(weight, parts);
+    return parts;
   }
 
   protected scalar(value: number): Value {
@@ -185,14 +197,18 @@ export class Network {
     return prequantized && (packed !== undefined || !this.#roundsFp8);
   }
 
-  #matmul(x: Value, { weight, bias }: Parameters, quantization?: Quantization): Value {
+  /** Without a `role`, it is not quantized. */
+  #matmul(x: Value, { weight, bias }: Parameters, role?: Role): Value {
     const { packed, parts } = weight;
     const staysPacked = this.precision !== "fp32";
     if (parts && staysPacked) {
-      const products = parts.map((part) => this.#matmul(x, { weight: part }, quantization));
+      const products = parts.map((part) => this.#matmul(x, { weight: part }, role));
       const product = this.graph.op("Concat", products, { axis: -1 });
       return bias ? this.add(product, this.unquantized(bias)) : product;
     }
+
+    const quantizes = role && isQuantized(this.precision) && !packed && !this.#keepsValues(weight);
+    if (quantizes) return this.quantizedMatmul(x, { weight, bias }, role);
 
     const biasInput = bias ? this.unquantized(bias) : "";
     if (packed && staysPacked) {
@@ -201,8 +217,12 @@ export class Network {
       const product = this.#matmulNBits(inputs, weight.shape, packed);
       return packed.update ? this.add(product, this.#lowRankMatmul(x, packed.update)) : product;
     }
-    if (!quantization || this.#keepsValues(weight)) return this.gemm(x, this.unquantized(weight), biasInput);
+    return this.gemm(x, this.unquantized(weight), biasInput);
+  }
 
+  protected quantizedMatmul(x: Value, { weight, bias }: Parameters, role: Role): Value {
+    const biasInput = bias ? this.unquantized(bias) : "";
+    const quantization = role === "head" ? EMBEDDING_QUANTIZATION : linearQuantization(this.precision, weight.shape);
     const [outputs, inputs] = weight.shape;
     const { bits, blockSize } = quantization;
     const codeShape = [outputs, Math.ceil(inputs / blockSize), (blockSize * bits) / 8];

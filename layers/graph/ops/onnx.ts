@@ -83,6 +83,7 @@ export function encodeModel(graph: Graph, opset: number): Uint8Array {
   const opsets = [
     { domain: "", version: opset },
     { domain: "com.microsoft", version: 1 },
+    { domain: "pilotlight", version: 1 },
   ];
   const model = { irVersion: IR_VERSION, opsets, graph: graphMessage(graph) };
   return modelType().encode(model).finish();
