@@ -1,8 +1,8 @@
-// Pilotlight on the CPU, beside llama.cpp and PyTorch.
+// Small models and random ones on the CPU, beside llama.cpp and PyTorch.
 
 import { mkdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { cpus } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { FolderBlobs } from "../../dist/layers/store/blobs/folder.js";
 import { locate } from "../../dist/layers/store/cache/local-copies.js";
@@ -13,17 +13,20 @@ import { measureBandwidth } from "./bandwidth.js";
 import { FEATURE_CASES } from "./features.js";
 import { reportFootprint } from "./footprint.js";
 import { installPeers } from "./install-peers.js";
+import { llamaRunner, startLlama } from "./llama-cpp.js";
 import { writeRandomCheckpoint } from "./random-checkpoint.js";
 import { peer, pilotlight } from "./runners.js";
-import { compare, roundedSpeeds, trialOf } from "./speed.js";
+import { compare, geometricMean, roundedSpeeds, trialOf } from "./speed.js";
 
 /** The shapes that have real weights. */
 const MODELS = { "135M": "HuggingFaceTB/SmolLM2-135M-Instruct", experts: "ibm-granite/granite-3.1-1b-a400m-instruct" };
 const PEER_CASES = ["decode", "decodeLong", "batch8", "prefill"];
+/** These are written for the 135M model at q8. */
+export const SMALL_MODEL_CASES = [...Object.keys(FEATURE_CASES), "footprint"];
 const DEFAULTS = {
   shape: ["135M"],
   precision: ["q8"],
-  case: [...PEER_CASES, ...Object.keys(FEATURE_CASES), "footprint"],
+  case: [...PEER_CASES, ...SMALL_MODEL_CASES],
   rounds: 7,
 };
 /** Small enough that the run fills it, so that unused KV cache does not loosen the memory limit. */
@@ -32,7 +35,7 @@ const KV_CACHE_TOKENS = "4096";
 const WARM_UP_BATCHES = 12;
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
-const home = here("../../.cache/bench");
+export const home = here("../../.cache/bench");
 
 /** Prints its tables, and gives the ratio of each case: by `shape/precision/case` if several of those ran. */
 export async function benchCpu(flags) {
@@ -41,7 +44,7 @@ export async function benchCpu(flags) {
   const several = options.shape.length * options.precision.length > 1;
   const ratios = {};
   for (const shape of options.shape) {
-    const model = shape in MODELS ? await realModel(shape) : await randomModel(shape, await realModel());
+    const model = shape in MODELS ? await realModel(MODELS[shape]) : await randomModel(shape, await realModel());
     for (const precision of options.precision) {
       const found = await benchModel(model, precision, peers, options);
       for (const name in found) ratios[several ? `${shape}/${precision}/${name}` : name] = found[name];
@@ -51,17 +54,24 @@ export async function benchCpu(flags) {
 }
 
 /** Pulls the model. Its folder has the store's own blobs under their file names, so that the peers read the very same weights. */
-export async function realModel(shape = "135M") {
-  const name = MODELS[shape];
+export async function realModel(name = MODELS["135M"]) {
   const { code, stderr } = await runCli(["pull", name], { home });
   if (code !== 0) throw new Error(stderr);
   const store = new Store(new FolderBlobs(join(home, "store")));
   const { commit, files } = await store.find({ repository: name, revision: "main" });
-  const folder = join(home, `model-${shape}`);
+  const folder = join(home, `model-${basename(name)}`);
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder);
   for (const [file, blob] of locate(store, files)) symlinkSync(blob, join(folder, file));
-  return { name, key: commit, folder, isDefault: shape === "135M", hasExperts: shape === "experts" };
+  const kinds = { isDefault: name === MODELS["135M"], hasExperts: name === MODELS.experts };
+  return { name, commit, files, folder, stem: join(home, commit), ...kinds };
+}
+
+/** The 135M model's rows are too short for most of Q4_K_M's blocks, which would leave it at over 6 bits. */
+export function ggufTypeOf(precision) {
+  const type = { q8: "Q8_0", q4: "Q4_0" }[precision];
+  if (!type) throw new Error(`--precision is ${precision}: use q8 or q4.`);
+  return type;
 }
 
 /** llama.cpp's converter takes only tokenizers that it knows, so this model extends the real one's vocabulary. */
@@ -71,7 +81,7 @@ async function randomModel(shape, real) {
   await writeRandomCheckpoint(shape, folder, Object.fromEntries(["tokenizer.json", "tokenizer_config.json"].map(read)));
   // The converter expects a Qwen 3.5 to have its heads for multi-token prediction.
   const converterFlags = shape === "hybrid" ? ["--no-mtp"] : [];
-  return { name: shape, key: shape, folder, aliases: `${shape}=${folder}`, converterFlags };
+  return { name: shape, folder, stem: join(home, shape), aliases: `${shape}=${folder}`, converterFlags };
 }
 
 async function benchModel(model, precision, peers, { threads, rounds, case: cases }) {
@@ -85,22 +95,23 @@ async function benchModel(model, precision, peers, { threads, rounds, case: case
       PILOTLIGHT_ALIASES: model.aliases,
     },
   };
-  const gguf = peers.toGguf(model.folder, precision, join(home, model.key), model.converterFlags);
+  const gguf = peers.toGguf(model, ggufTypeOf(precision));
   // PyTorch has no 4-bit mode, and the cases without a peer are written for the default model.
   const isDefaultConfig = model.isDefault && precision === "q8";
+  const peerCases = cases.filter((name) => !SMALL_MODEL_CASES.includes(name));
 
   const done = new AbortController();
   const server = await startServer(options);
   try {
-    const llama = (attention) =>
-      peer(process.execPath, [here("llama-peer.js"), peers.library, gguf, threads, attention], done.signal);
+    const llama = (attention) => llamaRunner(startLlama(peers, gguf, threads, done.signal), attention);
     const runners = {
       pilotlight: pilotlight(server, model.name),
       llamaFlash: llama("flash"),
       llamaPlain: llama("plain"),
-      ...(isDefaultConfig && {
-        pytorch: peer(peers.python, [here("torch-peer.py"), model.folder, threads], done.signal),
-      }),
+      ...(isDefaultConfig &&
+        peerCases.length > 0 && {
+          pytorch: peer(peers.python, [here("torch-peer.py"), model.folder, threads], done.signal),
+        }),
     };
     console.log(`${model.name}, ${precision}, ${threads} threads, ${cpus()[0].model}, median of ${rounds} rounds`);
 
@@ -109,7 +120,7 @@ async function benchModel(model, precision, peers, { threads, rounds, case: case
 
     const ratios = {};
     const table = {};
-    for (const name of cases.filter((name) => !(name in FEATURE_CASES) && name !== "footprint")) {
+    for (const name of peerCases) {
       console.error(`Measuring ${name}`);
       const speeds = await compare(name, runners, Number(rounds));
       ratios[name] = Number((speeds.pilotlight / Math.max(speeds.llamaFlash, speeds.llamaPlain)).toFixed(3));
@@ -117,9 +128,11 @@ async function benchModel(model, precision, peers, { threads, rounds, case: case
       if (name === "decode" && !model.hasExperts)
         await reportBandwidth(speeds.pilotlight, statSync(gguf).size, Number(threads));
     }
-    console.log("Tokens a second:");
-    console.table(table);
-    const mean = PEER_CASES.reduce((product, name) => product * ratios[name], 1) ** (1 / PEER_CASES.length);
+    if (peerCases.length > 0) {
+      console.log("Tokens a second:");
+      console.table(table);
+    }
+    const mean = geometricMean(PEER_CASES.map((name) => ratios[name]));
     if (mean) console.log(`Geometric mean: ${mean.toFixed(3)}`);
     if (!isDefaultConfig) return ratios;
 

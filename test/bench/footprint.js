@@ -1,20 +1,21 @@
 // Start-up, memory and responsiveness. Memory is read from /proc, so this needs Linux.
 
-import { readFileSync, rmSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { graphsFolder } from "../../dist/layers/formats/cached-graph.js";
 import { range } from "../support/data/random.js";
 import { startServer, until } from "../support/servers/server.js";
 import { complete, pilotlight } from "./runners.js";
 import { median, trialOf } from "./speed.js";
 
 /** `server` has run the other cases, so its peak memory is that of serving. */
-export async function reportFootprint(server, options, { name, folder }, gguf) {
+export async function reportFootprint(server, options, { name, commit, folder }, gguf) {
   const healthMs = await measureHealth(server, name);
   const [{ modelPid, kvCacheBytes }] = server.logs("loading model");
   const serverMegabytes = peakMegabytes(server.pid);
   const servingMegabytes = peakMegabytes(modelPid) + serverMegabytes;
-  const compile = await measureCompile(options, name);
+  const compile = await measureCompile(options, name, commit);
   const startSeconds = await measureStart(options, name);
 
   const megabytes = (path) => statSync(path).size / 1e6;
@@ -41,8 +42,9 @@ export function peakMegabytes(pid) {
 }
 
 /** Compiles the model afresh. The peak is read as the last weight is written. */
-async function measureCompile(options, model) {
-  rmSync(join(options.home, "cache"), { recursive: true, force: true });
+async function measureCompile(options, model, commit) {
+  const graphs = graphsFolder(join(options.home, "cache"));
+  for (const name of readdirSync(graphs)) if (name.startsWith(commit)) rmSync(join(graphs, name), { recursive: true });
   const server = await startServer(options);
   try {
     const compiled = async () => {

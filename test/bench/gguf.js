@@ -4,11 +4,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { range } from "../support/data/random.js";
 import { freePort } from "../support/servers/listen.js";
 import { startServer, until } from "../support/servers/server.js";
-import { realModel } from "./cpu.js";
+import { ggufTypeOf, home, realModel } from "./cpu.js";
 import { installPeers } from "./install-peers.js";
 import { timeStream } from "./runners.js";
 import { medianSeconds, roundedSpeeds } from "./speed.js";
@@ -17,12 +16,9 @@ const CASES = { gguf1: { streams: 1, newTokens: 128 }, gguf8: { streams: 8, newT
 /** V8 compiles the server's streaming code, on the model's cores, during its first few thousand tokens. */
 const WARM_UP_BATCHES = 8;
 
-const home = fileURLToPath(new URL("../../.cache/bench", import.meta.url));
-
 /** Prints a table, and gives the ratio of the speeds at 1 stream and at 8, from a chat's request to its last token. */
 export async function benchGguf({ threads, rounds = 15, precision: [precision] = ["q8"] }) {
-  const { folder, key } = await realModel();
-  const gguf = installPeers(join(home, "peers")).toGguf(folder, precision, join(home, key));
+  const gguf = installPeers(join(home, "peers")).toGguf(await realModel(), ggufTypeOf(precision));
   const args = ["--device", "cpu", "--threads", threads];
   const server = await startServer({ home, args, env: { PILOTLIGHT_ALIASES: `gguf=${gguf}` } });
   let direct;

@@ -1,19 +1,33 @@
 // The peers live in a folder of their own, outside the product's dependencies.
 
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { findProgram } from "../support/servers/programs.js";
 
 /** Its prebuilt libraries hold llama.cpp's kernels for each family of processor. */
-const NODE_LLAMA_CPP = "3.21.1";
+export const NODE_LLAMA_CPP = "3.21.1";
 const PIPER = "1.8.0";
 const SENTENCE_TRANSFORMERS = "6.3.0";
 const REQUIREMENTS = fileURLToPath(new URL("../reference/requirements.txt", import.meta.url));
+const LLAMA_PEER = fileURLToPath(new URL("llama-peer.c", import.meta.url));
 
 /** Standard output is kept for the results. */
-const execute = (command, ...args) => execFileSync(command, args, { stdio: ["ignore", 2, 2] });
+export const execute = (command, ...args) => execFileSync(command, args, { stdio: ["ignore", 2, 2] });
 
 function once(marker, install) {
   if (existsSync(marker)) return;
@@ -86,26 +100,64 @@ export function installPeers(folder) {
     );
   });
 
+  const source = join(folder, "converter");
+  const libraries = join(folder, `node_modules/@node-llama-cpp/linux-${process.arch}/bins/linux-${process.arch}`);
+  const llama = [compileLlamaPeer(folder, source, libraries), libraries];
   return {
+    folder,
     python,
-    library: join(library, "dist/index.js"),
-    /** Gives the path of the file, which begins with `stem`. */
-    toGguf(modelFolder, precision, stem, flags = []) {
-      const converter = join(folder, "converter/convert_hf_to_gguf.py");
-      const convert = (type, path) =>
-        execute(python, converter, modelFolder, "--outtype", type, "--outfile", path, ...flags);
-      if (precision === "q8") return made(`${stem}-q8_0.gguf`, (path) => convert("q8_0", path));
-      if (precision !== "q4") throw new Error(`--precision is ${precision}: use q8 or q4.`);
-      return made(`${stem}-q4_0.gguf`, (path) => {
-        convert("bf16", `${path}.whole`);
-        execute(findProgram("llama-quantize"), `${path}.whole`, path, "Q4_0");
-        rmSync(`${path}.whole`);
+    /** llama.cpp's source, at the release of its `libraries`. */
+    source,
+    libraries,
+    /** The start of llama-peer.c's command line. */
+    llama,
+    /** Gives the path of the model's file at a `type` such as Q8_0. It begins with the model's `stem`. */
+    toGguf({ folder, stem, converterFlags = [] }, type) {
+      return made(`${stem}-${type.toLowerCase()}.gguf`, (path) => {
+        const [converter, whole] = [join(source, "convert_hf_to_gguf.py"), `${path}.whole`];
+        execute(python, converter, folder, "--outtype", "bf16", "--outfile", whole, ...converterFlags);
+        execute(...llama, "quantize", String(availableParallelism()), whole, path, type);
+        rmSync(whole);
       });
     },
   };
 }
 
-function made(path, write) {
+function compileLlamaPeer(folder, source, libraries) {
+  const version = createHash("sha256").update(NODE_LLAMA_CPP).update(readFileSync(LLAMA_PEER)).digest("hex");
+  return made(join(folder, `llama-peer-${version.slice(0, 12)}`), (path) => {
+    const headers = ["include", "ggml/include"].map((name) => `-I${join(source, name)}`);
+    const linked = readdirSync(libraries).filter((name) => /^lib(llama\.|ggml\.|ggml-base)/.test(name));
+    const linking = [`-L${libraries}`, `-Wl,-rpath,${libraries}`, ...linked.map((name) => `-l:${name}`)];
+    execute("cc", "-O2", ...headers, LLAMA_PEER, ...linking, "-o", path);
+  });
+}
+
+/** The llama-server of .ci/install-programs has no vector kernels. Gives a copy that runs on the peer's ggml. */
+export function installLlamaServer({ folder, libraries }) {
+  const program = realpathSync(findProgram("llama-server"));
+  const copy = made(join(folder, `llama-server-${NODE_LLAMA_CPP}`), (path) => {
+    const [bin, lib, ownLib] = [join(path, "bin"), join(path, "lib"), join(program, "../../lib")];
+    rmSync(path, { recursive: true, force: true });
+    for (const each of [bin, lib]) mkdirSync(each, { recursive: true });
+    copyFileSync(program, join(bin, "llama-server"));
+    for (const name of readdirSync(ownLib)) {
+      if (!name.startsWith("libggml")) symlinkSync(join(ownLib, name), join(lib, name));
+    }
+    for (const name of readdirSync(libraries)) {
+      // ggml looks for its kernels beside the program.
+      if (name.startsWith("libggml-cpu")) symlinkSync(join(libraries, name), join(bin, name));
+      if (name.startsWith("libggml.")) symlinkSync(join(libraries, name), join(lib, "libggml.so.0"));
+    }
+    for (const name of ["libggml-base.so", "libggml-base.so.0"]) {
+      symlinkSync(join(libraries, "libggml-base.so"), join(lib, name));
+    }
+  });
+  return join(copy, "bin/llama-server");
+}
+
+/** Gives `path`, which `write` makes under another name unless it is there. */
+export function made(path, write) {
   if (existsSync(path)) return path;
   write(`${path}.part`);
   renameSync(`${path}.part`, path);

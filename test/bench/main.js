@@ -2,10 +2,12 @@
 
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
-import { benchCpu } from "./cpu.js";
+import { benchCpu, SMALL_MODEL_CASES } from "./cpu.js";
 import { benchDiffusionStep } from "./diffusion-step.js";
+import { FEATURE_CASES } from "./features.js";
 import { benchGguf } from "./gguf.js";
 import { benchGpu } from "./gpu.js";
+import { benchHeadline, HEADLINE_CASES } from "./headline/main.js";
 import { benchEmbed, benchRerank } from "./retrieval.js";
 import { benchSpeech } from "./speech.js";
 import { benchStalls } from "./stalls.js";
@@ -20,6 +22,7 @@ const { values: flags } = parseArgs({
     shape: { type: "string", multiple: true },
     precision: { type: "string", multiple: true },
     // For the CPU.
+    model: { type: "string", multiple: true },
     threads: { type: "string", default: String(Math.min(4, availableParallelism())) },
     // For a GPU, and for diffusion.
     python: { type: "string" },
@@ -37,13 +40,27 @@ const STANDALONE = {
   rerank: benchRerank,
   transcription: benchTranscription,
 };
-const standalone = flags.case?.filter((name) => name in STANDALONE) ?? (flags.device === "cpu" ? ["stalls"] : []);
+if (flags.model && (flags.shape || flags.device !== "cpu"))
+  throw new Error("--model goes with no --shape or --device.");
+const isWhole = flags.device === "cpu" && !flags.case && (flags.shape || !(flags.model || flags.precision));
+const standalone = flags.case?.filter((name) => name in STANDALONE) ?? (isWhole ? ["stalls"] : []);
 const texts = flags.case?.filter((name) => !(name in STANDALONE));
 
 const ratios = {};
-if (texts?.length !== 0) {
-  const benchText = flags.device === "cpu" ? benchCpu : benchGpu;
-  Object.assign(ratios, await benchText({ ...flags, ...(texts && { case: texts }) }));
+/** Runs these cases, or with none named, the benchmark's own default ones. */
+async function run(bench, cases) {
+  if (cases?.length !== 0) Object.assign(ratios, await bench({ ...flags, ...(cases && { case: cases }) }));
+}
+
+if (flags.device !== "cpu") await run(benchGpu, texts);
+else if (flags.shape) await run(benchCpu, texts);
+else {
+  const known = [...HEADLINE_CASES, ...SMALL_MODEL_CASES, ...Object.keys(STANDALONE)];
+  const unknown = texts?.find((name) => !known.includes(name));
+  if (unknown) throw new Error(`--case is ${unknown}: use one of ${known.join(", ")}.`);
+  const among = (names) => texts?.filter((name) => names.includes(name));
+  await run(benchHeadline, among(HEADLINE_CASES));
+  await run(benchCpu, among(SMALL_MODEL_CASES) ?? (isWhole ? Object.keys(FEATURE_CASES) : []));
 }
 for (const name of standalone) Object.assign(ratios, await STANDALONE[name](flags));
 if (flags.json) console.log(JSON.stringify({ ratios }));

@@ -12,7 +12,7 @@ const NO_SPECIAL_TOKENS = Object.fromEntries(range(17).map((token) => [token, -1
 /** Times one stream of exactly `max_tokens`, as its client sees it. */
 export async function timeStream({ url }, path, fields) {
   const streaming = { stream: true, stream_options: { include_usage: true } };
-  const body = JSON.stringify({ ...fields, ...streaming, ignore_eos: true, logit_bias: NO_SPECIAL_TOKENS });
+  const body = JSON.stringify({ logit_bias: NO_SPECIAL_TOKENS, ...fields, ...streaming, ignore_eos: true });
   // The client shares the model's cores, and `fetch` would take more of them.
   const [response] = await once(request(url + path, { method: "POST" }).end(body), "response");
   let firstAt;
@@ -48,15 +48,24 @@ export function pilotlight(server, model) {
   };
 }
 
-/** Runs a peer program, which answers a line of JSON with another, such as a trial's seconds. It ends when its input does. */
-export function peer(command, args, signal) {
+/** Starts a peer program, which answers each line with a line of JSON. It ends when its input does. */
+export function startPeer(command, args, signal) {
   const child = spawn(command, args, { stdio: ["pipe", "pipe", "inherit"] });
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   signal.addEventListener("abort", () => child.stdin.end());
-  return async (trial) => {
-    child.stdin.write(`${JSON.stringify(trial)}\n`);
-    const { value, done } = await lines.next();
-    if (done) throw new Error(`The peer ${args[0]} ended.`);
-    return JSON.parse(value);
+  return {
+    pid: child.pid,
+    async ask(line) {
+      child.stdin.write(`${line}\n`);
+      const { value, done } = await lines.next();
+      if (done) throw new Error(`The peer ${command} ${args[0]} ended.`);
+      return JSON.parse(value);
+    },
   };
+}
+
+/** A runner whose program reads each trial as JSON. */
+export function peer(command, args, signal) {
+  const { ask } = startPeer(command, args, signal);
+  return (trial) => ask(JSON.stringify(trial));
 }

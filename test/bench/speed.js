@@ -20,6 +20,8 @@ export const median = (values) => {
   return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
 };
 
+export const geometricMean = (values) => values.reduce((product, value) => product * value) ** (1 / values.length);
+
 /** Every round has new prompts, of tokens that are ordinary pieces of words. */
 export function trialOf(name, round) {
   const { streams, promptTokens, newTokens, timesPrompt, temperature } = CASES[name];
@@ -29,11 +31,11 @@ export function trialOf(name, round) {
   return { name, prompts, newTokens, timesPrompt, temperature };
 }
 
-/** Median seconds of each runner. They run in a rotating order, after a warm-up round. */
-export async function medianSeconds(runners, rounds, trialAt = () => ({})) {
+/** Median seconds of each runner. They run in a rotating order, after a warm-up round if it `warmsUp`. */
+export async function medianSeconds(runners, rounds, trialAt = () => ({}), { warmsUp = true } = {}) {
   const names = Object.keys(runners);
   const times = Object.fromEntries(names.map((runner) => [runner, []]));
-  for (const round of range(rounds + 1)) {
+  for (const round of range(rounds + 1).slice(warmsUp ? 0 : 1)) {
     for (const turn of names.keys()) {
       const runner = names[(round + turn) % names.length];
       await setTimeout(PAUSE_MS);
