@@ -24,6 +24,7 @@ export const geometricMean = (values) => values.reduce((product, value) => produ
 
 /** Every round has new prompts, of tokens that are ordinary pieces of words. */
 export function trialOf(name, round) {
+  if (!(name in CASES)) throw new Error(`With this --shape or --device there is no case ${name}.`);
   const { streams, promptTokens, newTokens, timesPrompt, temperature } = CASES[name];
   const prompts = range(streams).map((stream) =>
     randomTokens(`${name}/${round}/${stream}`, promptTokens, { from: 1000, below: 20_000 }),

@@ -6,13 +6,16 @@ import { BATCH, CACHE_TOKENS, DECODE, DECODE_LONG, promptsOf, SYSTEM_PROMPT, TUR
 
 const PROBE_PREFILL = { name: "prefill", streams: 1, promptTokens: 128, newTokens: 1 };
 
-/** A case's `size`, the tokens that are `cached` before it, and the `steps` of decoding that its probe times. */
+/**
+ * A case's `size`, the tokens that are `cached` before it, and the `steps` of decoding that its probe times.
+ * A probe that is cheap has several `tries`, since one could be disturbed.
+ */
 const PLANS = {
-  decode: { size: DECODE, cached: 0, steps: 8 },
-  batch8: { size: BATCH, cached: 0, steps: 2 },
+  decode: { size: DECODE, cached: 0, steps: 3, tries: 3 },
+  batch8: { size: BATCH, cached: 0, steps: 1, tries: 2 },
   // A chunk from the middle of the prompt costs what the average one does.
   prefill: { size: PROBE_PREFILL, cached: (SYSTEM_PROMPT.length - PROBE_PREFILL.promptTokens) / 2, steps: 0 },
-  decodeLong: { size: DECODE_LONG, cached: SYSTEM_PROMPT.length, steps: 8 },
+  decodeLong: { size: DECODE_LONG, cached: SYSTEM_PROMPT.length, steps: 3, tries: 3 },
   agent: { size: TURN, cached: SYSTEM_PROMPT.length, steps: 2 },
 };
 
@@ -26,15 +29,19 @@ async function prepare(llama, { size, cached }, setup) {
 
 /** Tries a short piece of a case with each kind of attention and of KV cache, and gives the fastest setup. */
 export async function fastestSetup(llama, name) {
-  const { size, cached, steps } = PLANS[name];
+  const { size, cached, steps, tries = 1 } = PLANS[name];
   // Only a unified KV cache holds a shared prefix once. For one sequence the two kinds are the same.
   const unifieds = size.streams > 1 && cached === 0 ? [false, true] : [true];
+  const setups = unifieds.flatMap((unified) => ATTENTIONS.map((attention) => ({ attention, unified })));
+  // These cases' prompts are not timed.
+  const decodesOnly = name.startsWith("decode");
+  const prompts = promptsOf(decodesOnly ? { ...size, promptTokens: 1 } : size, "probe");
   const timed = [];
-  for (const setup of unifieds.flatMap((unified) => ATTENTIONS.map((attention) => ({ attention, unified })))) {
+  for (const setup of range(tries).flatMap(() => setups)) {
     await prepare(llama, PLANS[name], setup);
-    const { prefillSeconds, decodeSeconds } = await llama.generate(promptsOf(size, "probe"), steps + 1);
+    const { prefillSeconds, decodeSeconds } = await llama.generate(prompts, steps + 1);
     const allSteps = steps && (decodeSeconds * (size.newTokens - 1)) / steps;
-    timed.push({ setup, seconds: allSteps + (name.startsWith("decode") ? 0 : prefillSeconds) });
+    timed.push({ setup, seconds: allSteps + (decodesOnly ? 0 : prefillSeconds) });
   }
   return timed.toSorted((a, b) => a.seconds - b.seconds)[0].setup;
 }

@@ -31,11 +31,12 @@ def discard(layer, _inputs, _output):
 
 
 # Each layer is at fp32 only while it runs, so that a 3B model does not need 12 GB for its weights.
-for layer in model.model.layers:
+layers = [module for module in model.modules() if type(module).__name__ in model._no_split_modules]
+for layer in layers:
     layer.register_forward_pre_hook(widen)
     layer.register_forward_hook(discard)
-for module in (model.model.embed_tokens, model.model.norm, model.lm_head):
-    module.float()
+for weight in set(model.parameters()) - {weight for layer in layers for weight in layer.parameters()}:
+    weight.data = weight.data.float()
 
 with torch.no_grad():
     logits = model(torch.tensor(windows), use_cache=False).logits
