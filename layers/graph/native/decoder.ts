@@ -1,8 +1,10 @@
 import { CpuDecoder } from "../cpu/decoder.ts";
 import { type AttentionShape, type DecoderShape, type LayerAttention, type Rope, scaleOf } from "../decoder/decoder.ts";
+import type { Mixture } from "../decoder/experts.ts";
 import { attentionGroups, groupPort } from "../decoder/layer-state.ts";
 import type { GraphBuilder, Value } from "../ops/builder.ts";
 import type { Parameters, Role } from "../ops/network.ts";
+import type { Projections } from "../ops/residual.ts";
 import { type Target, TRAITS } from "../target.ts";
 import { computed, type Weight } from "../weights/weight.ts";
 import { PLAN_TABLES } from "./attention-plan.ts";
@@ -18,12 +20,18 @@ export function blockValues({ kvHeads, headSize }: AttentionShape): number {
   return 2 * kvHeads * TRAITS.cpu.blockTokens * Math.ceil(headSize / VECTOR_VALUES) * VECTOR_VALUES;
 }
 
-const [QKV, OUT, UP, DOWN, TABLE] = (process.env.BITS ?? "55456").split("").map(Number) as Bits[];
+/** A narrower model loses the most to rounding, and is small anyway. At q4 it gets a bit more where others get the least. */
+const NARROW_WIDTH = 1024;
+
+function tableBits({ shape: [, width] }: Weight): Bits {
+  return width < NARROW_WIDTH ? 6 : 5;
+}
 
 /** A decoder whose quantized matmuls and attention are our own operators. */
 export class NativeDecoder extends CpuDecoder {
   /** An LM head that is tied to the embeddings is stored once. */
   readonly #matrices = new Map<Weight, Value>();
+  readonly #expertUps = new Set<Weight>();
   readonly #angles = new Map<Rope, Value[]>();
 
   constructor(graph: GraphBuilder, shape: DecoderShape, target: Target) {
@@ -35,25 +43,19 @@ export class NativeDecoder extends CpuDecoder {
   }
 
   protected override quantizedMatmul(x: Value, { weight, bias }: Parameters, role: Role): Value {
-    const [outputs, inputs] = weight.shape;
-    const { heads, kvHeads, headSize } = this.shape;
-    const bits =
-      role === "head"
-        ? TABLE
-        : outputs === (heads + 2 * kvHeads) * headSize
-          ? QKV
-          : outputs === inputs
-            ? OUT
-            : outputs > inputs
-              ? UP
-              : DOWN;
+    const bits = role === "head" ? tableBits(weight) : this.#layerBits(weight);
     return this.#withMatrix("QuantizedMatMul", x, weight, bits, bias);
+  }
+
+  override mixExperts(projections: Projections, routerLogits: Value, mixture: Mixture): Value {
+    for (const { up } of mixture.experts) this.#expertUps.add(up.weight);
+    return super.mixExperts(projections, routerLogits, mixture);
   }
 
   protected override quantizedEmbed(indices: Value, table: Weight): Value {
     if (indices !== this.tokens) return super.quantizedEmbed(indices, table);
     const { means, deviations, standard } = this.standardized(table);
-    const rows = this.#withMatrix("QuantizedGather", indices, standard, TABLE);
+    const rows = this.#withMatrix("QuantizedGather", indices, standard, tableBits(table));
     return this.add(this.multiply(rows, this.unquantized(deviations)), this.unquantized(means));
   }
 
@@ -69,6 +71,15 @@ export class NativeDecoder extends CpuDecoder {
       scale: { float: scaleOf(shape, layer) },
       score_cap: { float: shape.scoreCap ?? 0 },
     });
+  }
+
+  /** An MLP's gate and up projections are half of a model, and the half that rounding harms least. */
+  #layerBits(weight: Weight): Bits {
+    const [outputs, inputs] = weight.shape;
+    const { heads, kvHeads, headSize } = this.shape;
+    const isQkv = outputs === (heads + 2 * kvHeads) * headSize;
+    const isUp = this.#expertUps.has(weight) || (outputs > 2 * inputs && !isQkv);
+    return isUp && inputs >= NARROW_WIDTH ? 4 : 5;
   }
 
   #withMatrix(operator: string, input: Value, weight: Weight, bitsAtQ4: Bits, bias?: Weight): Value {
