@@ -68,7 +68,8 @@ describe("a running server", () => {
     const rise = (name) => after(name, { model }) - before(name, { model });
     expect(rise("prompt_tokens_total")).toBe(2 * usage.prompt_tokens);
     expect(rise("generated_tokens_total")).toBe(2 * usage.completion_tokens);
-    expect([rise("cached_tokens_total"), usage.prompt_tokens_details.cached_tokens]).toEqual([128, 128]);
+    const cached = usage.prompt_tokens - 1;
+    expect([rise("cached_tokens_total"), usage.prompt_tokens_details.cached_tokens]).toEqual([cached, cached]);
     expect(rise("first_token_seconds_count")).toBe(2);
     expect(after("jobs_total", { model: "none", outcome: "invalid_request" })).toBe(1);
     expect(after("requests_total", { route: "/v1/completions", status: 400 })).toBe(1);

@@ -43,14 +43,14 @@ test("a model's mirroring and compiling show their progress", async () => {
   expect(server.output.stderr).toMatch(/mirroring acme\/llama: 100%[\s\S]*compiling acme\/llama: 100%/);
 });
 
-test("an echoed prompt has PyTorch's log probabilities, and a prefix cache hit is counted once, in whole blocks", async () => {
+test("an echoed prompt has PyTorch's log probabilities, and a prefix cache hit is counted once", async () => {
   const [{ logprobs }] = (await client.completions.create({ ...greedy, echo: true, logprobs: 1 })).choices;
   expect([logprobs.token_logprobs[0], logprobs.top_logprobs[0]]).toEqual([null, null]);
   expect(largestDifference(logprobs.token_logprobs.slice(1), record.logprobs)).toBeLessThan(1e-3);
   expect(logprobs.top_logprobs[200]).toEqual({ [logprobs.tokens[200]]: logprobs.token_logprobs[200] });
 
   const { usage } = await client.completions.create({ ...greedy, prompt: [record.prompt, [1, 2]], n: 2 });
-  expect(usage.prompt_tokens_details.cached_tokens).toBe(128);
+  expect(usage.prompt_tokens_details.cached_tokens).toBe(record.prompt.length - 1);
 });
 
 test("bad requests get their statuses, streamed or not, while another stream goes on", async () => {

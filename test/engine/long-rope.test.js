@@ -31,7 +31,7 @@ test("a short and a long sequence with one prefix share a batch, and each reuses
   const engine = model.newEngine();
   for (const cachedTokens of [
     [0, 0],
-    [64, 128],
+    [crossing.prompt.length - 1, prompt.length - 1],
   ]) {
     const [short, long] = generate(engine, crossingJob, tokenJob(prompt, 24));
     expectCrossing(short);

@@ -13,6 +13,7 @@ const BLOCK = 4;
 const JOBS = range(4).map(() => ({}));
 const RECURRENT = { kind: "recurrent" };
 const windowOfTokens = (tokens) => ({ kind: "window", tokens });
+const imageAt = (start, key) => ({ start, embeddings: { key, tokens: 3, ready: true } });
 
 /** Stands in for a model: each slot of its cache remembers the whole prefix that it was computed from. */
 class Simulation {
@@ -39,8 +40,9 @@ class Simulation {
     return this.live.flatMap((sequence) => this.cache.blockTables(sequence)[group] ?? []);
   }
 
-  add(prompt, newTokens, group, keyId) {
-    const sequence = Object.assign(new Sequence(prompt, { group, keyId }), { finalLength: prompt.length + newTokens });
+  add(prompt, newTokens, group, keyId, placeholders) {
+    const sequence = new Sequence(prompt, { group, keyId, placeholders });
+    sequence.finalLength = prompt.length + newTokens;
     this.live.push(sequence);
     this.scheduler.add(sequence);
     return sequence;
@@ -87,19 +89,24 @@ class Simulation {
   }
 
   #attend(sequence, count, group) {
-    const { tokens, computed } = sequence;
+    const { tokens, computed, keyId, placeholders } = sequence;
+    const letters = tokens.map((token) => String.fromCharCode(token));
+    for (const { start, embeddings } of placeholders) letters.fill(embeddings.key, start, start + embeddings.tokens);
+    const contents = letters.join("");
     const state = this.states[group];
     const table = this.cache.blockTables(sequence)[group];
     const window = windowOf(state);
     assert(table.length * BLOCK < window + this.limits.maxPrefillTokens + 2 * BLOCK, "it holds a window and a chunk");
     for (let position = Math.max(0, computed + 1 - window); position < computed + count; position++) {
       const block = table[Math.floor(position / BLOCK) - freedBlocks(state, computed, BLOCK)];
-      const prefix = tokens.slice(0, position + 1).join("");
+      const prefix = `${keyId}/${contents.slice(0, position + 1)}`;
       if (position < computed) {
         assert.equal(this.memory[group][block][position % BLOCK], prefix, "the past is this sequence's own");
       } else {
         assert.equal(this.held(group).filter((other) => other === block).length, 1, "no shared block is written");
         this.memory[group][block][position % BLOCK] = prefix;
+        // A rejected draft token is written, and never committed.
+        this.memory[group][block].fill("rejected", (position % BLOCK) + 1);
       }
     }
   }
@@ -129,32 +136,45 @@ test.each([
   "with %s, every sequence reads its own past, finishes, and returns its blocks",
   (_, states, [min, max], keys = []) => {
     const prompt = fc.tuple(fc.nat(16), fc.array(fc.nat(1), { minLength: 1, maxLength: 6 }));
+    const newTokens = fc.integer({ min: 1, max: 10 });
+    const image = fc.option(fc.record({ start: fc.nat(6), key: fc.constantFrom("a", "b") }), { freq: 2 });
     const action = fc.oneof(
-      { weight: 3, arbitrary: fc.record({ prompt, newTokens: fc.integer({ min: 1, max: 10 }), job: fc.nat(3) }) },
+      { weight: 3, arbitrary: fc.record({ prompt, newTokens, job: fc.nat(3), image }) },
+      { weight: 1, arbitrary: fc.record({ continues: fc.nat(), newTokens }) },
       { weight: 5, arbitrary: fc.constant({}) },
       { weight: 1, arbitrary: fc.record({ cancel: fc.nat() }) },
     );
     const sizes = [fc.integer({ min, max }), fc.integer({ min: 1, max: 6 }), fc.nat(20)];
     let preemptions = 0;
     let reused = 0;
+    let partial = 0;
 
     fc.assert(
       fc.property(...sizes, fc.array(action, { maxLength: 60, size: "max" }), (blocks, maxRunning, spare, actions) => {
         const simulation = new Simulation(blocks, { maxRunning, maxStepTokens: maxRunning + spare }, states);
         const added = [];
-        for (const { prompt, newTokens, job, cancel } of actions) {
-          if (prompt)
-            added.push(simulation.add([...range(prompt[0]).fill(0), ...prompt[1]], newTokens, JOBS[job], keys[job]));
-          else if (cancel === undefined) simulation.step();
+        for (const { prompt, newTokens, job, image, continues, cancel } of actions) {
+          const earlier = added[continues % added.length];
+          if (prompt) {
+            const images = image && image.start + 3 <= prompt[0] ? [imageAt(image.start, image.key)] : [];
+            const tokens = [...range(prompt[0]).fill(0), ...prompt[1]];
+            added.push(simulation.add(tokens, newTokens, JOBS[job], keys[job], images));
+          } else if (earlier) {
+            const { tokens, keyId, placeholders } = earlier;
+            added.push(simulation.add([...tokens.slice(0, 21), 1], newTokens, {}, keyId, placeholders));
+          } else if (cancel === undefined) simulation.step();
           else if (added.length > 0) simulation.remove(added[cancel % added.length]);
         }
         simulation.drain();
         for (const { pool } of simulation.cache.groups) assert.equal(pool.available, blocks);
         preemptions += simulation.scheduler.preemptions;
         reused += added.filter((sequence) => sequence.cachedTokens > 0).length;
+        partial += added.filter((sequence) => sequence.cachedTokens % BLOCK > 0).length;
       }),
     );
     expect(Math.min(preemptions, reused), "the histories reach preemption and reuse").toBeGreaterThan(50);
+    if (states.includes(RECURRENT)) expect(partial).toBe(0);
+    else expect(partial, "and prefixes that end within a block").toBeGreaterThan(50);
   },
 );
 
@@ -172,13 +192,13 @@ test("a long prompt is prefilled in chunks while an older stream goes on", () =>
 });
 
 test.each([
-  ["attention", [FULL_ATTENTION]],
-  ["a hybrid", [FULL_ATTENTION, RECURRENT]],
-])("with %s, choices of one prompt compute its full blocks once", (_, states) => {
+  ["attention", "all but its last token", [FULL_ATTENTION], 1],
+  ["a hybrid", "its full blocks", [FULL_ATTENTION, RECURRENT], 2],
+])("with %s, choices of one prompt compute %s once", (_, __, states, repeated) => {
   const simulation = new Simulation(30, { maxRunning: 4, maxStepTokens: 100 }, states);
   for (const _ of range(4)) simulation.add(range(42), 1);
   simulation.drain();
-  expect(simulation.computedTokens).toBe(42 + 3 * 2);
+  expect(simulation.computedTokens).toBe(42 + 3 * repeated);
 });
 
 /** Tokens that no other prompt has. */

@@ -82,7 +82,7 @@ describe.each([
   test("choices share the prompt's window, and each goes its own way past it", () => {
     const job = jobOf(prompt, 2 * WINDOW, { choicesPerPrompt: 3, seed: 1, sampling: { temperature: 1 } });
     const answers = generate(model.newEngine(), job);
-    expect(answers.map(({ sequence }) => sequence.cachedTokens / BLOCK_TOKENS)).toEqual([0, 6, 6]);
+    expect(answers.map(({ sequence }) => prompt.length - sequence.cachedTokens)).toEqual([prompt.length, 1, 1]);
     expect(new Set(answers.map(({ text }) => text)).size).toBe(3);
     for (const answer of answers) expectExact(answer);
   });

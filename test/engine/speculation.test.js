@@ -70,7 +70,7 @@ test("blocks that draft tokens filled serve a later prompt", () => {
     true,
   );
   const later = tokenJob(sequence.tokens, 16);
-  expect(generate(engine, later)).toMatchObject([{ cachedTokens: 128, tokens: answerOf(later, false).tokens }]);
+  expect(generate(engine, later)).toMatchObject([{ cachedTokens: 140, tokens: answerOf(later, false).tokens }]);
 });
 
 test("most of a copy with a few edits is drafted", () => {

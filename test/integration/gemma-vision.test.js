@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { metadataOf } from "../../layers/formats/model-files.ts";
 import { describeModel } from "../../layers/models/describe/describe.ts";
 import { readVisionSpec } from "../../layers/models/vision/registry.ts";
@@ -36,11 +36,21 @@ describe.each(["gemma3-vision", "gemma4-bidirectional"])("an image in %s is seen
   test("after a prefix hit that ends within it", async () => {
     const { engine } = model;
     await model.ask(CHATS[WIDE]);
+    // As if the block with the image's end had been evicted.
+    const lookup = vi.spyOn(engine.cacheManager.groups[0].pool, "longestMatch").mockReturnValue(undefined);
+    onTestFinished(() => lookup.mockRestore());
     const [answer] = submit(engine, await model.jobOf(CHATS[WIDE]));
     drain(engine);
     const [{ start, embeddings }] = answer.sequence.placeholders;
     expect(answer.cachedTokens).toBeGreaterThan(start);
     expect(answer.cachedTokens).toBeLessThan(start + embeddings.tokens - 1);
+    expectRecorded(answer, record[WIDE]);
+  });
+
+  test("after a prefix hit that ends within the block of its last tokens", async () => {
+    await model.ask(CHATS[WIDE]);
+    const answer = await model.ask(CHATS[WIDE]);
+    expect(answer.cachedTokens).toBe(answer.promptLength - 1);
     expectRecorded(answer, record[WIDE]);
   });
 

@@ -68,5 +68,5 @@ test("VILA's route takes a video at its own rate, and an image in a later turn",
 
   const photo = image(await toSharp(IMAGES.tall()).jpeg().toBuffer());
   const later = await ask(first, { role: "assistant", content: "rain" }, user(photo, text("and here?")));
-  expect(later.usage.prompt_tokens_details.cached_tokens).toBe(64 * Math.floor(usage.prompt_tokens / 64));
+  expect(later.usage.prompt_tokens_details.cached_tokens).toBe(usage.prompt_tokens);
 });

@@ -10,7 +10,7 @@ import type { DeviceTraits } from "../../graph/target.ts";
 import { type PlaceholderRange, placeholdersWithin } from "../base/placeholder-range.ts";
 import type { Sequence } from "../base/sequence.ts";
 import { type BlockHash, BlockManager } from "./block-manager.ts";
-import type { Allocation, StateManager } from "./state-manager.ts";
+import type { Allocation, BlockKeys, StateManager } from "./state-manager.ts";
 
 /** Manages paged keys and values, and frees those behind a sliding window. Full attention is an infinite window. */
 export class AttentionManager implements StateManager {
@@ -79,11 +79,12 @@ export class AttentionManager implements StateManager {
     return image && image.start <= computed ? image.start + image.embeddings.tokens - computed : 1;
   }
 
-  commit(sequence: Sequence, table: number[], start: number, hashAt: (block: number) => BlockHash): void {
+  commit(sequence: Sequence, table: number[], start: number, { hashAt, contentsAt }: BlockKeys): void {
     const { computed, promptLength } = sequence;
     const first = this.#freed(start);
-    for (let index = Math.floor(start / this.#blockTokens); (index + 1) * this.#blockTokens <= computed; index++) {
-      this.pool.cache(table[index - first], hashAt(index));
+    for (let index = Math.floor(start / this.#blockTokens); index * this.#blockTokens < computed; index++) {
+      if ((index + 1) * this.#blockTokens <= computed) this.pool.cache(table[index - first], hashAt(index));
+      if (contentsAt) this.pool.index(table[index - first], contentsAt(index));
     }
     // The middle of a long prompt must not evict the last windows of other chats, from which their next turns resume.
     const lowPriority = this.#isSmallPool && computed < promptLength;

@@ -1,9 +1,10 @@
 import { hash } from "node:crypto";
+import { type BlockContents, type Content, type PartialMatch, SiblingIndex } from "./sibling-index.ts";
 
 /** Identifies a full block by its tokens and by all the tokens before them. */
 export type BlockHash = string;
 
-export function blockHash(previous: BlockHash, contents: (number | string)[]): BlockHash {
+export function blockHash(previous: BlockHash, contents: Content[]): BlockHash {
   return hash("sha256", `${previous}/${contents}`, "base64");
 }
 
@@ -19,6 +20,7 @@ export class BlockManager {
   readonly #lowPriority = new Set<number>();
   readonly #blockByHash = new Map<BlockHash, number>();
   readonly #hashByBlock = new Map<number, BlockHash>();
+  readonly #siblings = new SiblingIndex();
 
   constructor(capacity: number) {
     this.capacity = capacity;
@@ -32,6 +34,14 @@ export class BlockManager {
 
   lookUp(hash: BlockHash): number | undefined {
     return this.#blockByHash.get(hash);
+  }
+
+  longestMatch(wanted: BlockContents): PartialMatch | undefined {
+    return this.#siblings.longestMatch(wanted);
+  }
+
+  isEvictable(block: number): boolean {
+    return this.#evictable.has(block);
   }
 
   canAllocate(shared: number[], count: number): boolean {
@@ -53,13 +63,25 @@ export class BlockManager {
     this.#hashByBlock.set(block, hash);
   }
 
-  /** The end of a sequence is released first, so it is evicted before the start that it depends on. */
-  release(blocks: number[], { keepCached = true, lowPriority = false } = {}): void {
+  /** Lets `longestMatch` find what a block holds so far. Its holder may append to that, but never overwrite it. */
+  index(block: number, contents: BlockContents): void {
+    const dropped = this.#siblings.set(block, contents);
+    if (dropped === undefined || !this.#evictable.has(dropped) || this.#hashByBlock.has(dropped)) return;
+    this.#claim(dropped);
+    this.#free.push(dropped);
+  }
+
+  /**
+   * The end of a sequence is released first, so it is evicted before the start that it depends on.
+   * Nearly every request leaves a partial block. Those have low priority, or short requests would evict every long prompt.
+   */
+  release(blocks: number[], { keepCached = true, keepPartial = true, lowPriority = false } = {}): void {
     for (const block of blocks.toReversed()) {
       if (--this.#refCounts[block] > 0) continue;
-      if (keepCached && this.#hashByBlock.has(block)) this.#evictable.add(block);
+      const isFull = this.#hashByBlock.has(block);
+      if (keepCached && (isFull || (keepPartial && this.#siblings.isUnique(block)))) this.#evictable.add(block);
       else this.#free.push(this.#uncache(block));
-      if (lowPriority && this.#evictable.has(block)) this.#lowPriority.add(block);
+      if ((lowPriority || !isFull) && this.#evictable.has(block)) this.#lowPriority.add(block);
     }
   }
 
@@ -77,6 +99,7 @@ export class BlockManager {
   #uncache(block: number): number {
     this.#blockByHash.delete(this.#hashByBlock.get(block) ?? "");
     this.#hashByBlock.delete(block);
+    this.#siblings.delete(block);
     return block;
   }
 }

@@ -5,13 +5,25 @@ import type { Sequence } from "../base/sequence.ts";
 import { AttentionManager } from "./attention-manager.ts";
 import { type BlockHash, blockHash } from "./block-manager.ts";
 import { RecurrentManager } from "./recurrent-manager.ts";
-import type { Allocation, StateManager } from "./state-manager.ts";
+import { type BlockContents, type Content, commonLength } from "./sibling-index.ts";
+import type { Allocation, BlockKeys, StateManager } from "./state-manager.ts";
+
+/** A match of less than this share of a block, such as a chat template's opening, may not repay the block's copy. */
+const MIN_COPIED_SHARE = 1 / 8;
+
+/** The first `tokens` after a sequence's cached full blocks, and the block that holds them in each cache group. */
+interface PartialHit {
+  tokens: number;
+  sources: { block: number; isTakenOver: boolean }[];
+}
 
 /** The KV cache manager. It owns the block tables: one for each running sequence in each cache group. */
 export class CacheManager {
   readonly groups: StateManager[];
   readonly #blockTokens: number;
   readonly #copyBlock: DecoderSession["copyBlock"];
+  /** Whether a prefix may end within a block. That takes a copy, and a recurrent state has no snapshot there. */
+  readonly #reusesPartial: boolean;
   readonly #shortRopeTokens: number;
   readonly #tables = new Map<Sequence, number[][]>();
   /** The hashes of each sequence's full blocks, as far as they have been needed. */
@@ -38,6 +50,7 @@ export class CacheManager {
     this.groups = groups;
     this.#blockTokens = blockTokens;
     this.#copyBlock = copyBlock;
+    this.#reusesPartial = copyBlock !== undefined && groups.every((group) => group instanceof AttentionManager);
   }
 
   blockTables(sequence: Sequence): number[][] {
@@ -50,16 +63,23 @@ export class CacheManager {
     const prefix = this.#cachedPrefix(hashes);
     const seenBlocks = Math.max(...this.groups.map((group) => group.cachedPrefix(hashes)));
     const allocations = this.groups.map((group) => group.admit(sequence, prefix, seenBlocks));
-    return this.#allocate(sequence, allocations, prefix.length * this.#blockTokens);
+    const { tokens, sources } = this.#partialHit(sequence, prefix.length);
+    for (const [index, { block, isTakenOver }] of sources.entries()) {
+      const { shared, count } = allocations[index];
+      allocations[index] = isTakenOver
+        ? { shared: [...shared, block], count: count - 1 }
+        : { shared, count, copyOf: block };
+    }
+    return this.#allocate(sequence, allocations, prefix.length * this.#blockTokens + tokens);
   }
 
-  /** Whether one of `others` is about to fill the next block that `sequence` needs. */
+  /** Whether one of `others` is about to fill the next block that `sequence` needs, or its first tokens. */
   awaitsPrefix(sequence: Sequence, others: Sequence[]): boolean {
     const hashes = this.#reusableHashes(sequence);
     const next = this.#cachedPrefix(hashes).length;
     const willFill = (other: Sequence) =>
       this.#hashes.get(other)?.[next] === hashes[next] && other.computed < (next + 1) * this.#blockTokens;
-    return next < hashes.length && others.some(willFill);
+    return (next < hashes.length && others.some(willFill)) || this.#awaitsPartial(sequence, next, others);
   }
 
   /** Adds the blocks that a running sequence needs for its next step. False if there is no room. */
@@ -94,8 +114,10 @@ export class CacheManager {
   commit(sequence: Sequence, count: number): void {
     const start = sequence.computed;
     sequence.computed += count;
+    const keys: BlockKeys = { hashAt: (block) => this.hashAt(sequence, block) };
+    if (this.#reusesPartial) keys.contentsAt = (block) => this.#contentsAt(sequence, block, sequence.computed);
     for (const [index, table] of this.blockTables(sequence).entries()) {
-      this.groups[index].commit(sequence, table, start, (block) => this.hashAt(sequence, block));
+      this.groups[index].commit(sequence, table, start, keys);
     }
   }
 
@@ -115,29 +137,31 @@ export class CacheManager {
     return this.#allocate(child, allocations, owner.computed - lostTokens);
   }
 
-  /** For a sequence that has ended or is preempted. Its full blocks stay in the prefix cache until they are evicted. */
-  free(sequence: Sequence): void {
-    for (const [index, table] of this.blockTables(sequence).entries()) this.groups[index].pool.release(table);
+  /** For a sequence that has ended or is preempted. Its blocks stay in the prefix cache until they are evicted. */
+  free(sequence: Sequence, { keepPartial = true } = {}): void {
+    for (const [index, table] of this.blockTables(sequence).entries())
+      this.groups[index].pool.release(table, { keepPartial });
     this.#tables.delete(sequence);
     this.#hashes.delete(sequence);
     sequence.computed = 0;
   }
 
   hashAt(sequence: Sequence, block: number): BlockHash {
-    const { tokens, placeholders } = sequence;
     const hashes = this.#hashes.get(sequence) ?? [];
     while (hashes.length <= block) {
       const start = hashes.length * this.#blockTokens;
-      const end = start + this.#blockTokens;
       const previous = hashes.at(-1) ?? this.#rootHash(sequence);
-      // Every image has the same placeholder tokens, so the hash covers the embeddings that replace them.
-      const images = placeholdersWithin(placeholders, start, end).map(
-        (range) => `${range.embeddings.key}@${range.start}`,
-      );
       this.#hashes.set(sequence, hashes);
-      hashes.push(blockHash(previous, [...tokens.slice(start, end), ...images]));
+      hashes.push(blockHash(previous, contentsOf(sequence, start, start + this.#blockTokens)));
     }
     return hashes[block];
+  }
+
+  /** What a sequence has in one of its blocks, before position `end`. */
+  #contentsAt(sequence: Sequence, block: number, end: number): BlockContents {
+    const start = block * this.#blockTokens;
+    const parent = block === 0 ? this.#rootHash(sequence) : this.hashAt(sequence, block - 1);
+    return { parent, contents: contentsOf(sequence, start, Math.min(end, start + this.#blockTokens)) };
   }
 
   /** What a sequence's blocks depend on besides their tokens, and its key: a hit would tell one key of another's prompt. */
@@ -174,4 +198,54 @@ export class CacheManager {
     const length = sequence.skipPrefixCache ? 0 : Math.floor(sequence.reusableTokens / this.#blockTokens);
     return Array.from({ length }, (_, block) => this.hashAt(sequence, block));
   }
+
+  /** What a sequence could reuse of the block after its cached ones. A whole block would have been found by its hash. */
+  #reusablePart(sequence: Sequence, block: number): BlockContents | undefined {
+    if (!this.#reusesPartial || sequence.skipPrefixCache) return undefined;
+    return this.#contentsAt(sequence, block, Math.min(sequence.reusableTokens, (block + 1) * this.#blockTokens - 1));
+  }
+
+  /** A block that nobody holds, and all of whose tokens match, is taken over: appending to it loses nothing. */
+  #partialHit(sequence: Sequence, block: number): PartialHit {
+    const miss = { tokens: 0, sources: [] };
+    const wanted = this.#reusablePart(sequence, block);
+    const matches = wanted ? this.groups.flatMap(({ pool }) => pool.longestMatch(wanted) ?? []) : [];
+    if (matches.length < this.groups.length) return miss;
+    const tokens = Math.min(...matches.map((match) => match.tokens));
+    const sources = matches.map(({ block, length }, index) => ({
+      block,
+      isTakenOver: length === tokens && this.groups[index].pool.isEvictable(block),
+    }));
+    return this.#repaysCopy(tokens) || sources.every(({ isTakenOver }) => isTakenOver) ? { tokens, sources } : miss;
+  }
+
+  /** Shorter prompts are prefilled first, so part of a block is not worth the wait for a much longer one. */
+  #awaitsPartial(sequence: Sequence, block: number, others: Sequence[]): boolean {
+    const start = block * this.#blockTokens;
+    const maxPending = sequence.tokens.length - start + this.#blockTokens;
+    const prefilling = others.filter(
+      ({ tokens, computed }) => tokens.length > Math.max(start, computed + 1) && tokens.length - computed <= maxPending,
+    );
+    const wanted = prefilling.length > 0 && this.#reusablePart(sequence, block);
+    if (!wanted) return false;
+    const cached = this.#partialHit(sequence, block).tokens;
+    return prefilling.some((other) => {
+      const { parent, contents } = this.#contentsAt(other, block, other.tokens.length);
+      const shared = parent === wanted.parent ? commonLength(wanted.contents, contents) : 0;
+      return other.computed < start + shared && this.#repaysCopy(shared - cached);
+    });
+  }
+
+  #repaysCopy(tokens: number): boolean {
+    return tokens >= MIN_COPIED_SHARE * this.#blockTokens;
+  }
+}
+
+/** Every image has the same placeholder tokens, so each of those also names the embeddings that replace it. */
+function contentsOf({ tokens, placeholders }: Sequence, start: number, end: number): Content[] {
+  const images = placeholdersWithin(placeholders, start, end);
+  return tokens.slice(start, end).map((token, index) => {
+    const [image] = placeholdersWithin(images, start + index, start + index + 1);
+    return image ? `${token}:${image.embeddings.key}@${image.start}` : token;
+  });
 }

@@ -2,7 +2,7 @@ import type { CacheGroup } from "../../graph/decoder/layer-state.ts";
 import type { DeviceTraits } from "../../graph/target.ts";
 import type { Sequence } from "../base/sequence.ts";
 import { type BlockHash, BlockManager } from "./block-manager.ts";
-import type { Allocation, StateManager } from "./state-manager.ts";
+import type { Allocation, BlockKeys, StateManager } from "./state-manager.ts";
 
 /** A chat's next turn may render this many of the prompt's last tokens otherwise, as when it drops a `<think>`. */
 const GENERATION_PROMPT_TOKENS = 16;
@@ -55,7 +55,7 @@ export class RecurrentManager implements StateManager {
     return Math.min(tokens.length - computed, this.#blockTokens - (computed % this.#blockTokens));
   }
 
-  commit(sequence: Sequence, [slot]: number[], _start: number, hashAt: (block: number) => BlockHash): void {
+  commit(sequence: Sequence, [slot]: number[], _start: number, { hashAt }: BlockKeys): void {
     const blocks = sequence.computed / this.#blockTokens;
     if (!Number.isInteger(blocks)) return;
     const previous = blocks > 1 ? this.pool.lookUp(hashAt(blocks - 2)) : undefined;

@@ -1,11 +1,19 @@
 import type { Sequence } from "../base/sequence.ts";
 import type { BlockHash, BlockManager } from "./block-manager.ts";
+import type { BlockContents } from "./sibling-index.ts";
 
 /** A new block table: blocks that exist, and then `count` new ones, the first of which may begin as a copy. */
 export interface Allocation {
   shared: number[];
   count: number;
   copyOf?: number;
+}
+
+/** What the prefix cache finds a sequence's blocks by, given their index. */
+export interface BlockKeys {
+  hashAt(block: number): BlockHash;
+  /** Absent if only full blocks can be reused. */
+  contentsAt?(block: number): BlockContents;
 }
 
 /** The rules of one kind of layer state, for one cache group. `table` is what a sequence holds of the group's pool. */
@@ -24,5 +32,5 @@ export interface StateManager {
   /** The fewest, if the next tokens can only be computed together. */
   stepMinimum?(sequence: Sequence): number;
   /** Called after a step that began at token `start`. Caches reusable blocks, and releases those no longer read. */
-  commit(sequence: Sequence, table: number[], start: number, hashAt: (block: number) => BlockHash): void;
+  commit(sequence: Sequence, table: number[], start: number, keys: BlockKeys): void;
 }

@@ -100,7 +100,11 @@ export class Scheduler<S extends Sequence> {
       firstChildren.set(parent, child);
       this.#cache.transfer(parent, child);
     }
-    for (const parent of parents) this.remove(parent);
+    for (const parent of parents) {
+      // A search drops beams at every token, and their last blocks would flood the prefix cache.
+      this.#cache.free(parent, { keepPartial: parentOf.size === 0 });
+      this.remove(parent);
+    }
 
     const admitted = [...firstChildren.values()];
     for (const [child, parent] of parentOf) {

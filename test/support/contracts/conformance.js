@@ -2,7 +2,7 @@ import { beforeAll, expect, test } from "vitest";
 import { logSumExp } from "../../../layers/engine/sampling/logits.ts";
 import { Detokenizer } from "../../../layers/engine/tokenizer/detokenizer.ts";
 import { BLOCK_TOKENS } from "../../../layers/graph/cpu/paged-attention.ts";
-import { cacheGroups, freedBlocks } from "../../../layers/graph/decoder/layer-state.ts";
+import { cacheGroups, freedBlocks, isHybrid } from "../../../layers/graph/decoder/layer-state.ts";
 import { TRAITS } from "../../../layers/graph/target.ts";
 import { randomTokens, range } from "../data/random.js";
 import { largestDifference, largestLogitError } from "../data/records.js";
@@ -54,10 +54,10 @@ export function conformsTo(record, load, { lead = 1, decodesAll = true } = {}) {
     const [alone] = generate(engine, job);
     const [again] = generate(engine, job);
     expect(alone).toMatchObject({ tokens: greedy, text: matchesDecoded(record.greedyText), cachedTokens: 0 });
-    expect(again).toMatchObject({
-      tokens: greedy,
-      cachedTokens: BLOCK_TOKENS * Math.floor((prompt.length - 1) / BLOCK_TOKENS),
-    });
+    // A hybrid resumes only after a full block, and fewer than 8 tokens of a block are not copied.
+    const partial = (prompt.length - 1) % BLOCK_TOKENS;
+    const recomputed = isHybrid(model.shape) || partial < 8 ? partial : 0;
+    expect(again).toMatchObject({ tokens: greedy, cachedTokens: prompt.length - 1 - recomputed });
   });
 
   test("they are the same among seven others of other lengths", () => {
