@@ -73,7 +73,7 @@ export class BlockManager {
 
   /**
    * The end of a sequence is released first, so it is evicted before the start that it depends on.
-   * Nearly every request leaves a partial block. Those have low priority, or short requests would evict every long prompt.
+   * Nearly every request leaves a partial block. Those have low priority, so that they leave long prompts cached.
    */
   release(blocks: number[], { keepCached = true, keepPartial = true, lowPriority = false } = {}): void {
     for (const block of blocks.toReversed()) {

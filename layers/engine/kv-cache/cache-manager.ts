@@ -199,7 +199,7 @@ export class CacheManager {
     return Array.from({ length }, (_, block) => this.hashAt(sequence, block));
   }
 
-  /** What a sequence could reuse of the block after its cached ones. A whole block would have been found by its hash. */
+  /** What a sequence could reuse of the block after its cached ones. A full block is found by its hash. */
   #reusablePart(sequence: Sequence, block: number): BlockContents | undefined {
     if (!this.#reusesPartial || sequence.skipPrefixCache) return undefined;
     return this.#contentsAt(sequence, block, Math.min(sequence.reusableTokens, (block + 1) * this.#blockTokens - 1));
