@@ -75,9 +75,14 @@ export async function benchStalls({ threads, rounds = 7 }) {
   }
 }
 
+let greetings = 0;
+
+/** Each system prompt begins otherwise, or all of the request but a token would come from the prefix cache. */
 async function firstTokenMs(server) {
+  const system = { role: "system", content: `${greetings++}. You are a helpful assistant, and answer in a few words.` };
+  const body = { ...hi, messages: [system, ...hi.messages] };
   const startAt = performance.now();
-  return (await timeStream(server, "/v1/chat/completions", hi)).firstAt - startAt;
+  return (await timeStream(server, "/v1/chat/completions", body)).firstAt - startAt;
 }
 
 /** The short requests come at any point of a step, and each is answered while the long prompt is still in prefill. */
