@@ -30,6 +30,15 @@ typedef struct {
 /** False if there is no memory for it. */
 bool matmul(const Matmul *product, const Threads *threads);
 
+typedef struct {
+  int64_t tokens, width;
+  /** Each token's gates, and then its inputs. */
+  const float *input;
+  float *output;
+} Swiglu;
+
+void swiglu(Swiglu *job, const Threads *threads);
+
 enum { BLOCK_TOKENS = 64 };
 
 typedef struct {
@@ -75,3 +84,6 @@ typedef struct {
 
 /** Writes the tokens' keys and values to the cache, and attends. False if there is no memory for it. */
 bool attend(const Attention *attention, const Threads *threads);
+
+/** A hash of what all of the above give for fixed values. */
+uint32_t known_answer(void);

@@ -4,7 +4,6 @@
 // are rounded to any effect. Narrower weights meet activations of 8 bits, and half a block is summed in 16, at twice the speed.
 
 #include <stdlib.h>
-#include <string.h>
 #include "kernels.h"
 
 /** A tile's sums stay in registers. A batch's stay in the first cache, while a panel streams by. */
@@ -192,9 +191,7 @@ static void multiply_panel(void *context, size_t panel) {
     }
 
     for (int token = 0; token < tokens; token++) {
-      float *row = job->output + (first + token) * shape.outputs + output;
-      if (output + LANES <= shape.outputs) *(f32x16 *)row = outputs[token];
-      else memcpy(row, &outputs[token], (shape.outputs - output) * sizeof *row);
+      write_lanes(job->output + (first + token) * shape.outputs, output, shape.outputs, outputs[token]);
     }
   }
 }

@@ -94,6 +94,12 @@ INLINE void read_group(f32x16 *group, int size, const float *row, int64_t first,
   }
 }
 
+/** Writes as many lanes as a row of `length` has from `first` on. */
+INLINE void write_lanes(float *row, int64_t first, int64_t length, f32x16 values) {
+  if (first + LANES <= length) *(f32x16 *)(row + first) = values;
+  else __builtin_memcpy(row + first, &values, (length - first) * sizeof *row);
+}
+
 /** Fixed pseudo-random signs. Without them, the rotation would gather a constant vector into one value. */
 INLINE void flip_signs(f32x16 *group, int size) {
   static const uint16_t SIGNS[MAX_GROUP / LANES] = {0x243f, 0x6a88, 0x85a3, 0x08d3, 0x1319, 0x8a2e, 0x0370, 0x7344,

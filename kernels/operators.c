@@ -94,6 +94,16 @@ static OrtStatus *compute_gather(Call *call) {
   return nullptr;
 }
 
+static OrtStatus *compute_swiglu(Call *call) {
+  Tensor input = call->inputs[0];
+  int64_t width = input.rank > 0 ? input.shape[input.rank - 1] / 2 : 0;
+  REQUIRE(width > 0 && has_width(input, 2 * width));
+  Swiglu job = {input.count / (2 * width), width, input.data, nullptr};
+  TRY(output_like(call, input, input.rank - 1, width, &job.output));
+  swiglu(&job, (Threads *)call);
+  return nullptr;
+}
+
 static OrtStatus *read_attention_shape(const OrtKernelInfo *info, Node *node) {
   AttentionShape *shape = &node->attention;
   TRY(ort->KernelInfoGetAttribute_int64(info, "heads", &shape->heads));
@@ -165,7 +175,7 @@ static OrtStatus *compute(void *node, OrtKernelContext *context) {
 
 static OrtStatus *create_node(const OrtCustomOp *op, const OrtApi *, const OrtKernelInfo *info, void **created) {
   Node read = {.operator = (const Operator *)op};
-  TRY(read.operator->read_attributes(info, &read));
+  if (read.operator->read_attributes) TRY(read.operator->read_attributes(info, &read));
   Node *node = *created = malloc(sizeof read);
   if (node) *node = read;
   return status_of(node);
@@ -195,6 +205,7 @@ static constexpr uint32_t INTERFACE_VERSION = 16;
 static const Operator OPERATORS[] = {
     {CALLBACKS, "QuantizedMatMul", 2, 3, {FLOAT, BYTE, FLOAT}, read_matrix_shape, compute_matmul},
     {CALLBACKS, "QuantizedGather", 2, 2, {INTEGER, BYTE}, read_matrix_shape, compute_gather},
+    {CALLBACKS, "SwiGLU", 1, 1, {FLOAT}, nullptr, compute_swiglu},
     {CALLBACKS, "PagedAttention", 6, 9, {FLOAT, HALF_FLOAT, INTEGER, INTEGER, INTEGER, INTEGER, FLOAT, FLOAT, FLOAT},
      read_attention_shape, compute_attention},
 };

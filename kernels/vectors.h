@@ -100,19 +100,13 @@ INLINE f32x16 exponential(f32x16 x) {
 }
 
 /**
- * Call it for each line of a long stream. It asks for the next four pages, a line of each in turn: a core that reads
- * four pages at once gets 1.6 times the bandwidth of one that reads them in order.
+ * Call it for each line of a long stream. It asks for the next four pages, a line of each in turn: memory serves
+ * several pages at once faster than one.
  */
-#ifndef LOGS
-#define LOGS 2
-#endif
-#ifndef HINT
-#define HINT 2
-#endif
 INLINE void prefetch_ahead(const void *line) {
-  enum { PAGES = 1 << LOGS, PAGE_BYTES = 4096, RUN = PAGES * PAGE_BYTES };
+  enum { PAGES = 4, PAGE_BYTES = 4096, RUN = PAGES * PAGE_BYTES };
   uintptr_t at = (uintptr_t)line, index = at % RUN / LINE_BYTES;
-  __builtin_prefetch((void *)(at - at % RUN + RUN + index % PAGES * PAGE_BYTES + index / PAGES * LINE_BYTES), 0, HINT);
+  __builtin_prefetch((void *)(at - at % RUN + RUN + index % PAGES * PAGE_BYTES + index / PAGES * LINE_BYTES), 0, 2);
 }
 
 INLINE int64_t round_up(int64_t count, int64_t multiple) { return (count + multiple - 1) / multiple * multiple; }

@@ -9,6 +9,7 @@ import { findCompiledGraph } from "../../layers/engine/load/graph-cache.ts";
 import { loadModel } from "../../layers/engine/load-model.ts";
 import { buildVisionEncoder } from "../../layers/engine/vision/vision-encoder.ts";
 import { inSubfolders } from "../../layers/graph/compilable.ts";
+import { fastestBuild, runnableBuilds } from "../../layers/graph/native/addon.ts";
 import { BUILDER_VERSION } from "../../layers/graph/ops/builder.ts";
 import { DECODERS } from "../../layers/models/decoders/registry.ts";
 import { readVisionSpec } from "../../layers/models/vision/registry.ts";
@@ -25,6 +26,11 @@ import { scratchFolders } from "../support/scratch.js";
 vi.mock("../../layers/engine/load/graph-cache.ts");
 // The video loader checks for ffmpeg before that.
 vi.mock("../../layers/engine/video/output-file.ts");
+// A decoder is compiled both for our own kernels and for other processors.
+vi.mock("../../layers/graph/native/addon.ts", { spy: true });
+
+const [BUILD] = runnableBuilds();
+const NATIVE = " native";
 
 const RECORD = new URL("./graph-hashes.json", import.meta.url);
 const RENEW = "run `npm run graphs:record`";
@@ -95,8 +101,11 @@ beforeAll(async () => {
       const graphs = new Map();
       for (const [device, precision] of targets.map((target) => target.split(" "))) {
         if (refusedOn.includes(device)) continue;
-        const { target, build } = await interceptGraph(model, { device, precision });
-        graphs.set(`${name} ${target.device} ${target.precision}`, build);
+        for (const kernels of device === "cpu" ? [undefined, BUILD] : [undefined]) {
+          vi.mocked(fastestBuild).mockReturnValue(kernels);
+          const { target, build } = await interceptGraph(model, { device, precision });
+          graphs.set(`${name} ${target.device} ${target.precision}${target.native ? NATIVE : ""}`, build);
+        }
       }
       if (checkpoints === TINY_VISION_MODELS) await addDeferredEncoder(graphs, name, model.files);
       // Saving a tiny graph is mostly waiting for files, so a checkpoint's graphs are saved together.
@@ -106,6 +115,7 @@ beforeAll(async () => {
   }
   record = JSON.parse(readFileSync(RECORD, "utf8"));
   // Renewing adds and drops entries freely, but replaces a hash only under a higher version.
+  if (process.env.RECORD_GRAPHS && !BUILD) throw new Error("Only Linux with AVX2 can compile every graph.");
   if (process.env.RECORD_GRAPHS && BUILDER_VERSION >= record.version && unversionedChanges().length === 0) {
     record = { version: BUILDER_VERSION, hashes };
     writeFileSync(RECORD, `${JSON.stringify(record, null, 2)}\n`);
@@ -124,7 +134,8 @@ test("no compiled graph changes unless BUILDER_VERSION is raised", () => {
 
 test("the record is of this version, and has every graph", () => {
   expect(record.version, STALE).toBe(BUILDER_VERSION);
-  expect(Object.keys(record.hashes).sort(), STALE).toEqual(Object.keys(hashes).sort());
+  const compilable = Object.keys(record.hashes).filter((key) => BUILD || !key.endsWith(NATIVE));
+  expect(compilable.sort(), STALE).toEqual(Object.keys(hashes).sort());
 });
 
 test("every registered decoder is in the record", () => {

@@ -1,4 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
+import { fastestBuild } from "../../layers/graph/native/addon.ts";
 import { DECODERS } from "../../layers/models/decoders/registry.ts";
 import { openFolder } from "../../layers/store/catalog/model-folder.ts";
 import { conformsTo } from "../support/contracts/conformance.js";
@@ -33,15 +34,30 @@ describe.each(Object.keys(TINY_MODELS))("a tiny %s", (name) => {
 
   conformsTo(record, () => fp32, { decodesAll: DECODING_ALL.includes(name) });
 
-  test("q8 stays within 0.01 nats of fp32, and q4 is further off but far from chance", async () => {
-    const logitsAt = async (precision) => (await compile(files, precision, newFolder())).logits(record.prompt);
+  /** Gives the model at q8. */
+  async function expectSmallLosses(target) {
+    const models = await Promise.all(["q8", "q4"].map((precision) => compile(files, precision, newFolder(), target)));
     const exact = fp32.logits(record.prompt);
-    const q8 = meanDivergence(exact, await logitsAt("q8"));
-    const q4 = meanDivergence(exact, await logitsAt("q4"));
+    const [q8, q4] = models.map((model) => meanDivergence(exact, model.logits(record.prompt)));
     expect(q8).toBeLessThan(0.01);
     expect(q4).toBeGreaterThan(q8);
     expect(q4).toBeLessThan(meanDivergence(exact, exact.toReversed()) / 4);
-  });
+    return models[0];
+  }
+
+  test("q8 stays within 0.01 nats of fp32, and q4 is further off but far from chance", () => expectSmallLosses());
+
+  test.runIf(fastestBuild())(
+    "so they do on our own kernels, where a decode beside a prefill changes little",
+    async () => {
+      const model = await expectSmallLosses({ native: true });
+      const decoded = model.logits(record.prompt, 1, {
+        crowded: true,
+        decodedAt: [3, 63, 64, record.prompt.length - 1],
+      });
+      expect(meanDivergence(model.logits(record.prompt), decoded)).toBeLessThan(1e-5);
+    },
+  );
 });
 
 describe.each(Object.keys(TINY_ENCODERS))("a tiny %s", (name) => {

@@ -13,7 +13,7 @@ type DecoderOptions = Pick<Target, "device" | "native"> & { blockCount: number; 
 /** Opens the graph that was saved in `folder`, with an empty KV cache. */
 export async function openDecoder(folder: string, shape: DecoderShape, options: DecoderOptions) {
   const { device, blockCount, threads } = options;
-  if (options.native) return new NativeDecoderSession(openKernelSession(folder, threads), shape, options);
+  if (options.native) return new NativeDecoderSession(openKernelSession(folder, options), shape, options);
   if (device === "cpu") return new CpuDecoderSession(openCpuSession(folder, threads), shape, options);
   const traits = TRAITS[device];
   const cache = await emptyKvCache(folder, shape, traits, cacheGroups(shape, traits, blockCount));

@@ -9,11 +9,13 @@ type Session = object;
 
 interface Addon {
   /** Opens a graph with the ONNX Runtime that the binding has loaded. 0 threads are one for each core. */
-  open(path: string, threads: number): Session;
+  open(path: string, threads: number, sharesCores: boolean): Session;
   /** The first `inputCount` tensors are read, and the rest are filled in place. */
   run(session: Session, names: string[], tensors: Tensor[], inputCount: number): void;
   /** Fills and returns `matrix`, on a thread of libuv's pool. Until then, neither array may change. */
   quantize(values: Float32Array, matrix: Uint8Array, inputs: number, bits: number): Promise<Uint8Array>;
+  /** A hash of what every kernel gives for fixed values. */
+  knownAnswer(): number;
 }
 
 const AVX2 = ["avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"];
@@ -31,8 +33,10 @@ export function runnableBuilds(): Build[] {
 
 let builds: Build[] | undefined;
 
+/** Only the AVX2 build is sure to have been tested, so another must first agree with it. */
 export function fastestBuild(): Build | undefined {
-  builds ??= runnableBuilds();
+  const answerOf = (build: Build) => loadAddon(build).knownAnswer();
+  builds ??= runnableBuilds().filter((build) => build === "avx2" || answerOf(build) === answerOf("avx2"));
   return builds.at(0);
 }
 

@@ -6,17 +6,17 @@ import { type CacheGroup, cacheGroups, groupPort, shapeIn, updatedName } from ".
 import { GRAPH_FILE } from "../ops/builder.ts";
 import { list, rowsOf, startRuntime, type Tensors } from "../runtime.ts";
 import { TRAITS } from "../target.ts";
-import { type Build, loadAddon } from "./addon.ts";
+import { loadAddon } from "./addon.ts";
 import { PLAN_TABLES, planAttention } from "./attention-plan.ts";
 import { blockValues, cachePort } from "./decoder.ts";
 
 /** Runs a graph, which reads `inputs` and fills `outputs` in place. It blocks the thread until it is done. */
 export type KernelSession = (inputs: Tensors, outputs: Tensors) => void;
 
-export function openKernelSession(folder: string, threads: number | undefined, build?: Build): KernelSession {
+export function openKernelSession(folder: string, options: { threads?: number; sharesCores?: boolean }): KernelSession {
   startRuntime();
-  const addon = loadAddon(build);
-  const session = addon.open(join(folder, GRAPH_FILE), threads ?? 0);
+  const addon = loadAddon();
+  const session = addon.open(join(folder, GRAPH_FILE), options.threads ?? 0, options.sharesCores ?? false);
   return (inputs, outputs) => {
     const names = [...Object.keys(inputs), ...Object.keys(outputs)];
     addon.run(session, names, [...Object.values(inputs), ...Object.values(outputs)], Object.keys(inputs).length);

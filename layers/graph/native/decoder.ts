@@ -3,7 +3,7 @@ import { type AttentionShape, type DecoderShape, type LayerAttention, type Rope,
 import type { Mixture } from "../decoder/experts.ts";
 import { attentionGroups, groupPort } from "../decoder/layer-state.ts";
 import type { GraphBuilder, Value } from "../ops/builder.ts";
-import type { Parameters, Role } from "../ops/network.ts";
+import type { Activation, Parameters, Role } from "../ops/network.ts";
 import type { Projections } from "../ops/residual.ts";
 import { type Target, TRAITS } from "../target.ts";
 import { computed, type Weight } from "../weights/weight.ts";
@@ -45,6 +45,11 @@ export class NativeDecoder extends CpuDecoder {
   protected override quantizedMatmul(x: Value, { weight, bias }: Parameters, role: Role): Value {
     const bits = role === "head" ? tableBits(weight) : this.#layerBits(weight);
     return this.#withMatrix("QuantizedMatMul", x, weight, bits, bias);
+  }
+
+  override gatedActivation(packed: Value, activation: Activation): Value {
+    if (activation !== "silu") return super.gatedActivation(packed, activation);
+    return this.graph.op("pilotlight.SwiGLU", [packed]);
   }
 
   override mixExperts(projections: Projections, routerLogits: Value, mixture: Mixture): Value {

@@ -5,6 +5,7 @@ import { TextEngine } from "../../../layers/engine/text/text-engine.ts";
 import { CpuDecoderSession } from "../../../layers/graph/cpu/decoder-session.ts";
 import { openCpuSession } from "../../../layers/graph/cpu/session.ts";
 import { freedBlocks } from "../../../layers/graph/decoder/layer-state.ts";
+import { NativeDecoderSession, openKernelSession } from "../../../layers/graph/native/decoder-session.ts";
 import { TRAITS } from "../../../layers/graph/target.ts";
 import { range } from "../data/random.js";
 
@@ -26,9 +27,10 @@ export async function compile(files, precision, folder, target) {
   const { shape, graph } = await decoderGraphOf(files, { device: "cpu", precision, ...target });
   await graph.save(folder);
   // Test files share the cores, and a second thread would spin while it waited for one.
-  const session = openCpuSession(folder, 1);
+  const session = target?.native ? openKernelSession(folder, { threads: 1 }) : openCpuSession(folder, 1);
+  const Session = target?.native ? NativeDecoderSession : CpuDecoderSession;
   const processor = await InputProcessor.load(files, shape, shape.contextTokens);
-  const newDecoder = (blockCount, options) => new CpuDecoderSession(session, shape, { blockCount, ...options });
+  const newDecoder = (blockCount, options) => new Session(session, shape, { blockCount, ...options });
   return {
     shape,
     processor,
