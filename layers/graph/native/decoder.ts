@@ -23,14 +23,21 @@ export function blockValues({ kvHeads, headSize }: AttentionShape): number {
 /** A narrower model loses the most to rounding, and is small anyway. At q4 it gets a bit more where others get the least. */
 const NARROW_WIDTH = 1024;
 
-function tableBits({ shape: [, width] }: Weight): Bits {
-  return width < NARROW_WIDTH ? 6 : 5;
+/** At q4. An LM head that is tied to the embeddings is stored once, with the head's bits. */
+const HEAD_BITS = 6;
+
+const leastBits = ({ shape: [, width] }: Weight): Bits => (width < NARROW_WIDTH ? 5 : 4);
+
+interface Matrix {
+  matrix: Value;
+  attributes: Record<"outputs" | "inputs" | "bits", number>;
 }
 
 /** A decoder whose quantized matmuls and attention are our own operators. */
 export class NativeDecoder extends CpuDecoder {
-  /** An LM head that is tied to the embeddings is stored once. */
-  readonly #matrices = new Map<Weight, Value>();
+  readonly #matrices = new Map<Weight, Matrix>();
+  /** The tables of the tokens' lookups, by their results. */
+  readonly #lookups = new Map<Value, Weight>();
   readonly #expertUps = new Set<Weight>();
   readonly #angles = new Map<Rope, Value[]>();
 
@@ -43,8 +50,8 @@ export class NativeDecoder extends CpuDecoder {
   }
 
   protected override quantizedMatmul(x: Value, { weight, bias }: Parameters, role: Role): Value {
-    const bits = role === "head" ? tableBits(weight) : this.#layerBits(weight);
-    return this.#withMatrix("QuantizedMatMul", x, weight, bits, bias);
+    const { matrix, attributes } = this.#matrixOf(weight, role === "head" ? HEAD_BITS : this.#layerBits(weight));
+    return this.graph.op("pilotlight.QuantizedMatMul", [x, matrix, bias ? this.unquantized(bias) : ""], attributes);
   }
 
   override gatedActivation(packed: Value, activation: Activation): Value {
@@ -60,8 +67,19 @@ export class NativeDecoder extends CpuDecoder {
   protected override quantizedEmbed(indices: Value, table: Weight): Value {
     if (indices !== this.tokens) return super.quantizedEmbed(indices, table);
     const { means, deviations, standard } = this.standardized(table);
-    const rows = this.#withMatrix("QuantizedGather", indices, standard, tableBits(table));
+    const rows = `embeddings${this.#lookups.size}`;
+    this.#lookups.set(rows, standard);
     return this.add(this.multiply(rows, this.unquantized(deviations)), this.unquantized(means));
+  }
+
+  /** Only now is it known whether a table is the LM head's too. The runtime sorts the nodes. */
+  override finish(logits: Value): void {
+    for (const [rows, table] of this.#lookups) {
+      const { matrix, attributes } = this.#matrixOf(table, leastBits(table));
+      const operator = "pilotlight.QuantizedGather";
+      this.graph.append({ operator, inputs: [this.tokens, matrix], outputs: [rows], attributes });
+    }
+    super.finish(logits);
   }
 
   protected attention(qkv: Value, layer: LayerAttention): Value {
@@ -78,23 +96,27 @@ export class NativeDecoder extends CpuDecoder {
     });
   }
 
-  /** An MLP's gate and up projections are half of a model, and the half that rounding harms least. */
+  /**
+   * At q4. An MLP's gate and up projections are half of a model, and the half that rounding harms least. Keys and values
+   * that several heads share are small, and are harmed most.
+   */
   #layerBits(weight: Weight): Bits {
     const [outputs, inputs] = weight.shape;
     const { heads, kvHeads, headSize } = this.shape;
-    const isQkv = outputs === (heads + 2 * kvHeads) * headSize;
-    const isUp = this.#expertUps.has(weight) || (outputs > 2 * inputs && !isQkv);
-    return isUp && inputs >= NARROW_WIDTH ? 4 : 5;
+    if (outputs === (heads + 2 * kvHeads) * headSize) return kvHeads < heads ? 6 : 5;
+    return this.#expertUps.has(weight) || outputs > 2 * inputs ? leastBits(weight) : 5;
   }
 
-  #withMatrix(operator: string, input: Value, weight: Weight, bitsAtQ4: Bits, bias?: Weight): Value {
+  #matrixOf(weight: Weight, bitsAtQ4: Bits): Matrix {
+    const known = this.#matrices.get(weight);
+    if (known) return known;
     const [outputs, inputs] = weight.shape;
     const bits = this.precision === "q4" ? bitsAtQ4 : 8;
     const tensor = { type: "uint8" as const, shape: [matrixBytes(weight.shape, bits)] };
-    const matrix = this.#matrices.get(weight) ?? this.graph.weights([tensor], () => quantizedChunks(weight, bits))[0];
-    this.#matrices.set(weight, matrix);
-    const values = [input, matrix, ...(bias ? [this.unquantized(bias)] : [])];
-    return this.graph.op(`pilotlight.${operator}`, values, { outputs, inputs, bits });
+    const [matrix] = this.graph.weights([tensor], () => quantizedChunks(weight, bits));
+    const made = { matrix, attributes: { outputs, inputs, bits } };
+    this.#matrices.set(weight, made);
+    return made;
   }
 
   /** RoPE's cosines and sines for the tokens of a pass. */
