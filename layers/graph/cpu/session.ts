@@ -20,8 +20,8 @@ export type Run = (inputs: Tensors, outputs: Tensors) => void;
 /** Takes the graph's state: the tensors that every run both reads and updates. */
 export type CpuSession = (state: Tensors) => Run;
 
-export function openCpuSession(folder: string, threads: number | undefined): CpuSession {
-  const session = load(folder, threads);
+export function openCpuSession(folder: string, threads: number | undefined, sharesCores = false): CpuSession {
+  const session = load(folder, threads, sharesCores);
   return (state) => {
     const feeds: Record<string, OnnxValue> = {};
     const fetches: Record<string, OnnxValue | null> = { [UNREADABLE_OUTPUT]: null };
@@ -38,12 +38,14 @@ export function openCopyingSession(folder: string, threads: number | undefined):
   return asCopyingSession(load(folder, threads));
 }
 
-function load(folder: string, threads: number | undefined): NativeSession {
+function load(folder: string, threads: number | undefined, sharesCores = false): NativeSession {
   const session = newSession();
   session.loadModel(join(folder, GRAPH_FILE), {
     ...SESSION_OPTIONS,
     executionProviders: ["cpu"],
     intraOpNumThreads: threads ?? 0,
+    // Threads spin for a while after a run, and would take the cores from the other session's.
+    ...(sharesCores && { extra: { session: { force_spinning_stop: "1" } } }),
   });
   return session;
 }

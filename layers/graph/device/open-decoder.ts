@@ -7,12 +7,18 @@ import { emptyKvCache } from "../gpu/kv-cache.ts";
 import { openGpuSession } from "../gpu/session.ts";
 import { type Target, TRAITS } from "../target.ts";
 
-type DecoderOptions = Pick<Target, "device"> & { blockCount: number; slotCount?: number; threads?: number };
+type DecoderOptions = Pick<Target, "device"> & {
+  blockCount: number;
+  slotCount?: number;
+  threads?: number;
+  /** Set if another session of this process runs between this one's passes. */
+  sharesCores?: boolean;
+};
 
 /** Opens the graph that was saved in `folder`, with an empty KV cache. */
 export async function openDecoder(folder: string, shape: DecoderShape, options: DecoderOptions) {
-  const { device, blockCount, threads } = options;
-  if (device === "cpu") return new CpuDecoderSession(openCpuSession(folder, threads), shape, options);
+  const { device, blockCount, threads, sharesCores } = options;
+  if (device === "cpu") return new CpuDecoderSession(openCpuSession(folder, threads, sharesCores), shape, options);
   const traits = TRAITS[device];
   const cache = await emptyKvCache(folder, shape, traits, cacheGroups(shape, traits, blockCount));
   return new GpuDecoderSession(await openGpuSession(folder, device, cache), shape, traits, blockCount);
