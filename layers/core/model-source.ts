@@ -11,6 +11,8 @@ export interface LocalModel {
   files: ModelFiles;
   /** Set for a model that is served from the operator's folder. `stamps` tell whether its `files` have changed since. */
   folder?: { path: string; files: string[]; stamps: string[] };
+  /** The draft model that the operator has named for it, which its process loads too. */
+  draft?: LocalModel;
 }
 
 /** Where a compiled graph belongs on this machine. */
@@ -63,6 +65,7 @@ export interface ModelMetadata {
 export interface OpenedModel extends LocalModel {
   metadata(): Promise<ModelMetadata>;
   stored?: StoredModel;
+  draft?: OpenedModel;
 }
 
 export interface OpenOptions {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { Logger } from "pino";
 import { PilotlightError } from "../../core/errors.ts";
-import type { GraphFolder, ModelSource, OpenedModel } from "../../core/model-source.ts";
+import type { GraphFolder, LocalModel, ModelSource, OpenedModel, StoredModel } from "../../core/model-source.ts";
 import type { Footprint } from "../../engine/load/footprint.ts";
 import type { HostRequest, LoadOptions } from "../../engine/load/load-context.ts";
 import { STYLE_FILE } from "../../formats/onnx-export.ts";
@@ -10,16 +10,18 @@ import { ModelProcess } from "./model-process.ts";
 
 /** Starts the built-in engine's process for a model, and grants what it asks for as it loads. */
 export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: ProcessHooks): EngineProcess {
-  const { id, revision, files, folder, stored } = model;
+  const { revision, files, stored, draft } = model;
   const { onStatus, log, closing } = hooks;
 
   async function verify(): Promise<void> {
     await stored?.verifyFiles(files, onStatus);
+    await draft?.stored?.verifyFiles(draft.files, onStatus);
     // A voice's style file is read for each job, so it is watched too.
     hooks.watch([...files].flatMap(([name, path]) => (STYLE_FILE.test(name) ? path : [])));
   }
 
-  async function grant(request: HostRequest): Promise<void> {
+  async function grant(request: HostRequest & { isForDraft?: boolean }): Promise<void> {
+    const { id, stored } = request.isForDraft && draft ? draft : model;
     switch (request.kind) {
       case "memory":
         return reserve(request.footprint);
@@ -35,10 +37,10 @@ export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: Pr
         hooks.restart();
         throw new PilotlightError("store_damaged", `The graph of ${id} keeps getting damaged. Check the cache's disk.`);
       case "compiled":
-        return upload(request.graph);
+        return upload(request.graph, stored);
       case "opened": {
         hooks.watch(request.paths.map((path) => join(request.graph.folder, path)));
-        const uploading = request.shipped ? undefined : upload(request.graph);
+        const uploading = request.shipped ? undefined : upload(request.graph, stored);
         if (options.awaitsUpload) await uploading;
       }
     }
@@ -47,11 +49,11 @@ export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: Pr
   async function reserve(footprint: Footprint): Promise<void> {
     await hooks.reserve(footprint.device, footprint.weightsBytes + footprint.kvCacheBytes + footprint.overheadBytes);
     if (footprint.device !== options.device) log.warn(`this kind of model runs on the CPU, not on ${options.device}`);
-    log.info({ revision, modelPid: process.pid, engine: "builtin", ...footprint }, "loading model");
+    log.info({ revision, modelPid: process.pid, engine: "builtin", draft: draft?.id, ...footprint }, "loading model");
   }
 
   /** The model is served whether or not the upload works: a store may well be read-only. */
-  async function upload(graph: GraphFolder): Promise<void> {
+  async function upload(graph: GraphFolder, stored: StoredModel | undefined): Promise<void> {
     const { fingerprint } = graph;
     try {
       if (await stored?.graphs?.upload(graph, closing)) log.info({ fingerprint }, "stored compiled graph");
@@ -61,8 +63,13 @@ export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: Pr
     }
   }
 
-  const process = new ModelProcess({ id, revision, files, folder }, options, { onStatus, request: grant }, verify());
+  const process = new ModelProcess(localOf(model), options, { onStatus, request: grant }, verify());
   return process;
+}
+
+/** What can be sent to another process. */
+function localOf({ id, revision, files, folder, draft }: LocalModel): LocalModel {
+  return { id, revision, files, folder, draft: draft && localOf(draft) };
 }
 
 /** Compiles a model's graphs for the machine that `options` describe, and stores them for it. */

@@ -37,8 +37,8 @@ export type HostRequest =
 
 export interface LoadHooks {
   onStatus(status: Status): void;
-  /** Only one request may be open at a time. */
-  request(request: HostRequest): Promise<void>;
+  /** Only one request may be open at a time. One that `isForDraft` is about the files of the model's draft model. */
+  request(request: HostRequest & { isForDraft?: boolean }): Promise<void>;
 }
 
 export interface LoadContext {
