@@ -92,6 +92,9 @@ export class Metrics {
     this.#polled(Gauge, "running_sequences", "Sequences in the batch.", labels, ofCaches("running"));
     this.#polled(Gauge, "waiting_sequences", "Sequences that wait for room in it.", labels, ofCaches("waiting"));
     this.#polled(Counter, "preemptions_total", "Sequences that gave up their blocks.", labels, ofCaches("preemptions"));
+    this.#polled(Counter, "draft_tokens_total", "Draft tokens that were verified.", labels, ofCaches("draftTokens"));
+    const accepted = ofCaches("acceptedDraftTokens");
+    this.#polled(Counter, "accepted_draft_tokens_total", "Draft tokens that were accepted.", labels, accepted);
   }
 
   #labelOf(model: string): string {

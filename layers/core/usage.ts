@@ -55,6 +55,9 @@ export interface CacheUsage {
   running: number;
   waiting: number;
   preemptions: number;
+  /** All that were verified, from prompt lookup or a draft model. */
+  draftTokens: number;
+  acceptedDraftTokens: number;
 }
 
 export interface ProcessUsage {

@@ -1,7 +1,7 @@
 import { totalmem } from "node:os";
 import { expect, test } from "vitest";
 import { memoryOf, onCpu } from "../../layers/engine/load/footprint.ts";
-import { planEncoderDecoderMemory, planMemory } from "../../layers/engine/load/memory-plan.ts";
+import { planDraftMemory, planEncoderDecoderMemory, planMemory } from "../../layers/engine/load/memory-plan.ts";
 
 /** Qwen2.5-7B, whose keys and values take 57,344 bytes a token at fp16. */
 const SHAPE = { layers: 28, heads: 28, kvHeads: 4, headSize: 128, vocabularySize: 152_064, contextTokens: 32_768 };
@@ -73,4 +73,19 @@ test("if every layer has a window, a cache that holds one sets no limit to the c
   const planned = (kvCacheTokens) => plan({ memoryBytes: 140e9, kvCacheTokens }, slidingIn(28, 512));
   expect([512, 768].map((tokens) => planned(tokens).maxSequenceTokens)).toEqual([512, Infinity]);
   expect(planned(undefined).blockCount).toBe(128 * 3);
+});
+
+test("a draft model's cache is as long as its target's, or as long as fits beside it, and the footprint has both", () => {
+  /** Qwen3-0.6B, whose keys and values take twice as much as the target's. */
+  const draft = { ...SHAPE, kvHeads: 8 };
+  const both = (options) => planDraftMemory(draft, 1e9, plan(options), { device: "cuda", ...options });
+
+  const { blockCount, footprint } = both({ memoryBytes: 140e9 });
+  expect(blockCount).toBe(1024);
+  expect(footprint).toMatchObject({ weightsBytes: 16e9, kvCacheBytes: 262_144 * 3 * 57_344 });
+
+  const tight = both({ memoryBytes: 24e9 });
+  const { weightsBytes, kvCacheBytes, overheadBytes } = tight.footprint;
+  expect(tight.blockCount).toBeGreaterThan(16);
+  expect(weightsBytes + kvCacheBytes + overheadBytes).toBeLessThan(24e9);
 });

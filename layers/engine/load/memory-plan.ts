@@ -71,6 +71,23 @@ export function planMemory(shape: DecoderShape, weightsBytes: number, options: M
   return { blockCount, slotCount, maxRunning, maxSequenceTokens, footprint };
 }
 
+/** Sizes a draft model's KV cache in the memory that its target leaves, and no larger. The footprint is that of both. */
+export function planDraftMemory(shape: DecoderShape, weightsBytes: number, target: MemoryPlan, options: MemoryOptions) {
+  const { weightsBytes: targetBytes, kvCacheBytes, overheadBytes } = target.footprint;
+  const sharedBytes = processBytes(options);
+  const memoryBytes = options.memoryBytes - (targetBytes + kvCacheBytes + overheadBytes - sharedBytes);
+  const fitting = planMemory(shape, weightsBytes, { ...options, memoryBytes });
+  const kvCacheTokens = Math.min(fitting.blockCount, target.blockCount) * TRAITS[options.device].blockTokens;
+  const { footprint: own, ...plan } = planMemory(shape, weightsBytes, { ...options, kvCacheTokens });
+  const footprint: Footprint = {
+    ...target.footprint,
+    weightsBytes: targetBytes + own.weightsBytes,
+    kvCacheBytes: kvCacheBytes + own.kvCacheBytes,
+    overheadBytes: overheadBytes + own.overheadBytes - sharedBytes,
+  };
+  return { ...plan, footprint };
+}
+
 /** T5's encoder, or an exported one, has no KV cache, but a pass holds a score for each head and each pair of tokens. */
 export function planEncoderMemory(
   { heads, contextTokens }: Pick<EncoderShape, "heads" | "contextTokens">,

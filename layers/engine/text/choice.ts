@@ -2,6 +2,7 @@ import type { Finish, TextJob } from "../../core/job.ts";
 import type { Logits } from "../../graph/decoder/decoder-session.ts";
 import { optionsOf, Sequence } from "../base/sequence.ts";
 import type { GrammarMatcher } from "../grammar/token-mask.ts";
+import { argmax } from "../sampling/logits.ts";
 import { Sampler } from "../sampling/sampler.ts";
 import { PromptLookup } from "./draft-tokens.ts";
 import type { GenerationRequest } from "./input-processor.ts";
@@ -12,6 +13,8 @@ import type { TimeLimit } from "./time-limit.ts";
 export class Choice extends Sequence {
   finished = false;
   readonly lookup = new PromptLookup(this.tokens);
+  /** Whether the client gave a seed, and so expects the same answer each time. */
+  readonly isSeeded: boolean;
   readonly #request: GenerationRequest;
   readonly #output: OutputProcessor;
   readonly #timeLimit: TimeLimit;
@@ -29,6 +32,7 @@ export class Choice extends Sequence {
     grammar?: GrammarMatcher,
   ) {
     super(request.prompt, { ...request, ...optionsOf(job) });
+    this.isSeeded = job.seed !== undefined;
     this.#request = request;
     this.#output = output;
     this.#timeLimit = timeLimit;
@@ -51,6 +55,13 @@ export class Choice extends Sequence {
   /** How many top logits the sampler needs for the next `tokenCount` tokens. Logprobs and grammars need all. */
   shortlist(tokenCount: number): number | undefined {
     return this.#wantsLogprobs || this.#grammar ? undefined : this.#sampler.shortlist(tokenCount);
+  }
+
+  /** The likeliest token by a draft model's logits, under this choice's biases and penalties. It overwrites them. */
+  likeliest(logits: Logits): number {
+    this.#sampler.processLogits(logits);
+    const index = argmax(logits.values);
+    return logits.tokens?.[index] ?? index;
   }
 
   /** Consumes the next row of logits, to score a prompt token or to sample a new one. It overwrites the row. */

@@ -4,7 +4,7 @@ const NGRAM_TOKENS = 3;
 /** A draft token costs about a quarter of a step on a CPU, and less on a GPU, so accepting a third is a gain. */
 const BREAK_EVEN_ACCEPTANCE = 1 / 3;
 
-const MAX_DRAFT_TOKENS = 7;
+export const MAX_DRAFT_TOKENS = 7;
 
 /**
  * Speculative decoding by prompt lookup: proposes draft tokens where a sequence seems to repeat an earlier passage.

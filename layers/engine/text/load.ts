@@ -16,6 +16,7 @@ import { planEncoderDecoderMemory, planMemory } from "../load/memory-plan.ts";
 import { TokenizerEngine } from "../tokenizer/tokenizer-engine.ts";
 import { decoderGraphOf } from "./decoder-graph.ts";
 import { InputProcessor } from "./input-processor.ts";
+import { findDraftModel } from "./load-draft.ts";
 import { TextEngine } from "./text-engine.ts";
 
 export async function loadDecoder(shape: DecoderShape, context: LoadContext): Promise<LoadedModel> {
@@ -23,11 +24,13 @@ export async function loadDecoder(shape: DecoderShape, context: LoadContext): Pr
   const compiled = await findCompiledGraph(context, async () => (await decoderGraphOf(model.files, options)).graph);
   const plan = planMemory(shape, compiled.sizeBytes, options);
   const processor = await InputProcessor.load(model.files, shape, plan.maxSequenceTokens);
+  const draft = await findDraftModel(context, { shape, tokenizer: processor.tokenizer, plan });
 
-  await hooks.request({ kind: "memory", footprint: plan.footprint });
+  await hooks.request({ kind: "memory", footprint: (draft ?? plan).footprint });
   if (options.device !== "cpu") await checkGpu(options, options.cacheFolder, shape);
-  const session = await compiled.open((folder) => openDecoder(folder, shape, { ...options, ...plan }));
-  return loadedModel(compiled, new TextEngine(session, processor, options));
+  const sessionOptions = { ...options, ...plan, sharesCores: draft !== undefined };
+  const session = await compiled.open((folder) => openDecoder(folder, shape, sessionOptions));
+  return loadedModel(compiled, new TextEngine(session, processor, { ...options, draftModel: await draft?.open() }));
 }
 
 export async function loadEncoderDecoder(spec: EncoderDecoderModel, context: LoadContext): Promise<LoadedModel> {

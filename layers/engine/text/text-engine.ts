@@ -10,8 +10,10 @@ import { type Chunk, Scheduler } from "../scheduler/scheduler.ts";
 import { constrainedBy } from "../tool-parser/reply-format.ts";
 import { Beam, BeamSearch } from "./beam-search.ts";
 import { Choice } from "./choice.ts";
+import type { DraftModel } from "./draft-model.ts";
 import type { GenerationRequest, InputProcessor } from "./input-processor.ts";
 import { type Emit, OutputProcessor } from "./output-processor.ts";
+import { Speculator } from "./speculator.ts";
 import { TimeLimit } from "./time-limit.ts";
 
 /** A session that may run asynchronously. */
@@ -22,23 +24,30 @@ export interface PreparedJob {
   requests: GenerationRequest[];
 }
 
+interface SpeculationOptions {
+  speculates: boolean;
+  draftModel?: DraftModel;
+}
+
 /** The text generation loop, as vLLM's `EngineCore`: each step schedules a batch, runs the model and samples. */
 export class TextEngine implements Engine<TextJob, PreparedJob> {
   readonly processor: InputProcessor;
   readonly cacheManager: CacheManager;
   readonly scheduler: Scheduler<Choice | Beam>;
   readonly #session: EngineSession;
-  /** Whether a sequence that runs alone has draft tokens verified in the same step. */
-  readonly #speculates: boolean;
+  readonly #draftModel: DraftModel | undefined;
+  readonly #speculator: Speculator | undefined;
+  readonly #draftCounts = { draftTokens: 0, acceptedDraftTokens: 0 };
   #structuredOutputLoad: Promise<StructuredOutputManager> | undefined;
   #structuredOutput: StructuredOutputManager | undefined;
 
-  constructor(session: EngineSession, processor: InputProcessor, { speculates }: { speculates: boolean }) {
+  constructor(session: EngineSession, processor: InputProcessor, { speculates, draftModel }: SpeculationOptions) {
     this.cacheManager = CacheManager.for(session);
     this.scheduler = new Scheduler(this.cacheManager, session.traits);
     this.#session = session;
     this.processor = processor;
-    this.#speculates = speculates;
+    this.#draftModel = draftModel;
+    this.#speculator = speculates ? new Speculator(this.cacheManager, draftModel) : undefined;
   }
 
   get idle(): boolean {
@@ -50,7 +59,7 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     const { capacity, available } = this.cacheManager.groups[0].pool;
     const { running, waiting, preemptions } = this.scheduler;
     const sequences = { running: running.length, waiting: waiting.length, preemptions };
-    return { blocks: capacity, usedBlocks: capacity - available, ...sequences };
+    return { blocks: capacity, usedBlocks: capacity - available, ...sequences, ...this.#draftCounts };
   }
 
   async prepare(job: TextJob, signal?: AbortSignal): Promise<PreparedJob> {
@@ -72,6 +81,7 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     for (const sequence of sequences()) this.scheduler.add(sequence);
     const cancel = () => {
       for (const sequence of sequences()) this.scheduler.remove(sequence);
+      this.#draftModel?.retain(this.scheduler.running);
     };
     return { promptTokens: firsts.reduce((sum, { prompt, source }) => sum + (source ?? prompt).length, 0), cancel };
   }
@@ -80,24 +90,26 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     // The vision encoder does one tile or block a step, so that the other sequences keep decoding.
     this.scheduler.nextToEncode()?.awaitedImage?.embeddings.advance();
     const chunks = this.scheduler.schedule();
-    // A batch already shares its pass over the weights, which is all that draft tokens would gain.
-    const drafts = this.#speculates && chunks.length === 1 ? this.#propose(chunks[0]) : [];
+    const proposal = this.#speculator?.propose(chunks);
+    const drafts = chunks.map((_, index) => proposal?.drafts[index] ?? []);
     const logits = this.#session.run(
-      chunks.map(({ sequence, count }) => ({
-        tokens: sequence.tokens.slice(sequence.computed, sequence.computed + count).concat(drafts),
+      chunks.map(({ sequence, count }, chunk) => ({
+        tokens: sequence.tokens.slice(sequence.computed, sequence.computed + count).concat(drafts[chunk]),
         start: sequence.computed,
         sequenceTokens: sequence.tokens.length,
         blockTables: this.cacheManager.blockTables(sequence),
         source: sequence.source,
         inputEmbeds: sequence.inputEmbeds(count),
         ropePositionAt: (index: number) => ropePositionAt(sequence.placeholders, index),
-        scored: sequence.logitsWanted(count) + drafts.length,
-        shortlist: sequence instanceof Choice ? sequence.shortlist(1 + drafts.length) : undefined,
+        scored: sequence.logitsWanted(count) + drafts[chunk].length,
+        shortlist: sequence instanceof Choice ? sequence.shortlist(1 + drafts[chunk].length) : undefined,
       })),
     );
     const update = (rows: Logits[][]) => {
-      for (const [index, chunk] of chunks.entries()) this.#update(chunk, drafts, rows[index]);
+      const accepted = chunks.map((chunk, index) => this.#update(chunk, drafts[index], rows[index]));
+      proposal?.record(accepted);
       this.#truncateOverdue();
+      this.#draftModel?.retain(this.scheduler.running);
     };
     return logits instanceof Promise ? logits.then(update) : update(logits);
   }
@@ -125,20 +137,22 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     return () => searches.flatMap(({ beams }) => beams);
   }
 
-  #update({ sequence, count }: Chunk<Choice | Beam>, drafts: number[], rows: Logits[]): void {
+  /** Gives how many of the draft tokens were accepted. */
+  #update({ sequence, count }: Chunk<Choice | Beam>, drafts: number[], rows: Logits[]): number {
     const draftRows = rows.splice(rows.length - drafts.length);
     const { length } = sequence.tokens;
     this.cacheManager.commit(sequence, count);
     if (sequence instanceof Beam) {
       if (this.cacheManager.outgrowsRope(sequence, length)) this.scheduler.preempt(sequence);
       if (rows.length > 0) this.#updateBeam(sequence, rows[0]);
-      return;
+      return 0;
     }
     for (const row of rows) sequence.accept(row);
-    if (drafts.length > 0) this.#verify(sequence, drafts, draftRows);
+    const accepted = this.#verify(sequence, drafts, draftRows);
     if (sequence.finished) this.scheduler.remove(sequence);
     // As in transformers, the whole sequence is computed again with the long frequencies.
     else if (this.cacheManager.outgrowsRope(sequence, length)) this.scheduler.preempt(sequence);
+    return accepted;
   }
 
   /** Ends the choices of a job that is out of time, even those that still wait for their turn. */
@@ -159,19 +173,15 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     this.scheduler.fork(beams, search.advance());
   }
 
-  /** Draft tokens follow a sequence's newest token, in room that it already has, so the scheduler is not involved. */
-  #propose({ sequence }: Chunk<Choice | Beam>): number[] {
-    if (sequence instanceof Beam || sequence.computed < sequence.tokens.length - 1) return [];
-    return sequence.lookup.propose(Math.min(sequence.remainingTokens, this.cacheManager.stepLimit(sequence)) - 1);
-  }
-
   /** A draft token is accepted only if the sampler chose that very token, so speculation changes no output. */
-  #verify(sequence: Choice, drafts: number[], rows: Logits[]): void {
+  #verify(sequence: Choice, drafts: number[], rows: Logits[]): number {
     let accepted = 0;
     while (accepted < drafts.length && !sequence.finished && sequence.tokens.at(-1) === drafts[accepted]) {
       this.cacheManager.commit(sequence, 1);
       sequence.accept(rows[accepted++]);
     }
-    sequence.lookup.recordAcceptance(drafts.length, accepted);
+    this.#draftCounts.draftTokens += drafts.length;
+    this.#draftCounts.acceptedDraftTokens += accepted;
+    return accepted;
   }
 }

@@ -97,6 +97,11 @@ export class Tokenizer {
     return words.flatMap((word) => encode(word)).flatMap((token) => (isForbidden(token) ? spellOut(token) : token));
   }
 
+  /** The id of each piece of the tokenizer's model. That need not hold the added tokens. */
+  get vocabulary(): ReadonlyMap<string, number> {
+    return this.#pipeline.model.vocabulary.ids;
+  }
+
   idOf(piece: string): number | undefined {
     return this.#addedIds.get(piece) ?? this.#pipeline.model.vocabulary.ids.get(piece);
   }

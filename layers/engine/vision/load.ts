@@ -18,6 +18,7 @@ import { planMemory } from "../load/memory-plan.ts";
 import { readGenerationConfig } from "../text/generation-config.ts";
 import { InputProcessor, type TextAssets } from "../text/input-processor.ts";
 import { checkGpu, loadedModel } from "../text/load.ts";
+import { findDraftModel } from "../text/load-draft.ts";
 import { TextEngine } from "../text/text-engine.ts";
 import { Tokenizer } from "../tokenizer/tokenizer.ts";
 import { ENCODER_CACHE_BYTES, MultimodalProcessor } from "./multimodal-processor.ts";
@@ -47,8 +48,11 @@ export async function loadVisionModel(context: LoadContext): Promise<LoadedModel
   });
   // The vision encoder needs room too.
   const shared = { ...options, oneJobAtATime: false };
-  const { maxSequenceTokens, footprint, ...plan } = planMemory(shape, compiled.sizeBytes, shared);
+  const plan = planMemory(shape, compiled.sizeBytes, shared);
+  const { maxSequenceTokens } = plan;
   const processor = new InputProcessor(await readTextAssets(model, filesOf(files, language)), shape, maxSequenceTokens);
+  const draft = await findDraftModel(context, { shape, tokenizer: processor.tokenizer, plan });
+  const { footprint } = draft ?? plan;
 
   const budget = tokenBudgetOf(options, Math.min(shape.contextTokens, maxSequenceTokens));
   const quantization = readQuantizationConfig(await readOptionalJson(files, "config.json", z.looseObject({})));
@@ -58,12 +62,16 @@ export async function loadVisionModel(context: LoadContext): Promise<LoadedModel
   if (options.device !== "cpu") await checkGpu(options, options.cacheFolder, language.shape);
   await checkAttention(options);
   const { session, opened } = await compiled.open(async (folder) => ({
-    session: await openDecoder(join(folder, "decoder"), shape, { ...options, ...plan }),
+    session: await openDecoder(join(folder, "decoder"), shape, {
+      ...options,
+      ...plan,
+      sharesCores: draft !== undefined,
+    }),
     opened: deferredEncoder ? undefined : openVisionEncoder(folder, model, options),
   }));
   const encoder = opened ? async () => opened : deferVisionEncoder(model, context);
 
-  const engine = new TextEngine(session, processor, options);
+  const engine = new TextEngine(session, processor, { ...options, draftModel: await draft?.open() });
   const multimodal = new MultimodalProcessor({
     model,
     encoder,

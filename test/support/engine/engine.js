@@ -32,8 +32,9 @@ export async function compile(files, precision, folder, target) {
   return {
     shape,
     processor,
-    newEngine: (blocks = 64, { speculates = true, ...options } = {}) =>
-      new TextEngine(newDecoder(blocks, options), processor, { speculates }),
+    newDecoder,
+    newEngine: (blocks = 64, { speculates = true, draftModel, ...options } = {}) =>
+      new TextEngine(newDecoder(blocks, options), processor, { speculates, draftModel }),
     /** A session that returns its logits as plain arrays. */
     newSession(blocks) {
       const decoder = newDecoder(blocks);
