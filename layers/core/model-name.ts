@@ -123,3 +123,8 @@ function decoded(path: string): string {
     return "";
   }
 }
+
+/** A name without its revision, in lower case. */
+export function stemOf(name: string): string {
+  return (isHubName(name) ? describeName({ ...parseHubName(name), revision: "main" }) : name).toLowerCase();
+}

@@ -20,6 +20,10 @@ export function modelReportSchema() {
         engines: z.array(Engine).describe("Those of `engines` that are installed."),
         engine: Engine.optional().describe("The one that would run it."),
         memoryBytes: z.number().optional(),
+        draft: z
+          .object({ id: z.string(), downloadBytes: z.int(), stored: z.boolean(), memoryBytes: z.number() })
+          .optional()
+          .describe("The draft model that is named for it. Its memory is part of the figure above."),
         contextTokens: z.int().optional().describe("As much of the context as fits."),
         reason: z.string().optional().describe("Why none would, and what would serve it."),
       })

@@ -7,6 +7,7 @@ import {
   type ModelDescription,
   type Placement,
 } from "../../core/model-description.ts";
+import { stemOf } from "../../core/model-name.ts";
 import type { Device, Precision } from "../../core/precision.ts";
 import { type MemoryOptions, machineBytes } from "../../engine/load/footprint.ts";
 import { enginesFor, placeModel } from "../../models/describe/placement.ts";
@@ -32,6 +33,8 @@ export interface MachineOptions extends MemoryOptions {
   /** Those that the operator allows. */
   engines?: readonly EngineName[];
   vllmArgs?: string[];
+  /** Each is a name on the Hub, or a folder's id. */
+  draftModels?: [model: string, draft: string][];
   /** Set if the operator named no device. An outside engine then uses any GPU that it can, whatever ours can. */
   choosesDevice?: boolean;
   /** The NVIDIA GPUs, with what all models together may use of each. */
@@ -62,6 +65,11 @@ export class LocalMachine {
 
   get card(): Card | undefined {
     return this.#options.card;
+  }
+
+  /** The draft model for a model that has one of these names, at any revision. */
+  draftFor(...names: string[]): string | undefined {
+    return this.#options.draftModels?.find(([model]) => names.some((name) => stemOf(name) === stemOf(model)))?.[1];
   }
 
   /** Those that are allowed and installed. */

@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import { PilotlightError } from "../../core/errors.ts";
 import type { Status } from "../../core/job.ts";
-import { describeName, isHubName, parseHubName } from "../../core/model-name.ts";
+import { stemOf } from "../../core/model-name.ts";
 import type { OpenedModel } from "../../core/model-source.ts";
 import type { Device, Precision } from "../../core/precision.ts";
 import type { HostUsage, ModelEvents, RunningModel, UnloadReason } from "../../core/usage.ts";
@@ -64,11 +64,6 @@ function givesWay({ model, reservedBytes, outdated }: ManagedModel, incoming: Va
 
 function isHeld({ heldUntil }: ManagedModel): boolean {
   return heldUntil > Date.now();
-}
-
-/** A name without its revision, in lower case. */
-function stemOf(name: string): string {
-  return (isHubName(name) ? describeName({ ...parseHubName(name), revision: "main" }) : name).toLowerCase();
 }
 
 /** An outside engine runs a model as it was published. */

@@ -5,6 +5,7 @@ import type { ModelMetadata, ModelSource, OpenedModel } from "../../core/model-s
 import type { Precision } from "../../core/precision.ts";
 import { isConfigFile } from "../../formats/components.ts";
 import { describeModel } from "../../models/describe/describe.ts";
+import { draftBytesOf, explainDraft, vetTarget } from "../../models/describe/draft.ts";
 import { checkJobKind } from "../../models/describe/placement.ts";
 import { SingleFlight } from "../../system/single-flight.ts";
 import type { LocalMachine, Plan } from "./local-machine.ts";
@@ -47,7 +48,21 @@ export class Planner {
     const { description, plans } = await this.#describe(model);
     const plan = await this.#plan(description, request, plans.get(request.precision));
     plans.set(request.precision, plan);
-    return { model, plan };
+    const draftName = this.#machine.draftFor(request.name, model.id);
+    if (draftName === undefined) return { model, plan };
+    const draft = await this.#openDraft(draftName, plan, onStatus).catch(explainDraft(model.id, draftName));
+    return { model: { ...model, draft }, plan };
+  }
+
+  async #openDraft(name: string, target: Plan, onStatus: (status: Status) => void): Promise<OpenedModel> {
+    vetTarget(target.description, target.placement);
+    const vet = async (metadata: ModelMetadata) => {
+      if (!this.#folders.has(metadata.id)) draftBytesOf(await describeModel(metadata), target);
+    };
+    const draft = await this.#source.open(name, { vet, onStatus });
+    if (draft.folder) this.#folders.add(draft.id);
+    draftBytesOf((await this.#describe(draft)).description, target);
+    return draft;
   }
 
   async #fetch(request: ModelRequest, onStatus: (status: Status) => void): Promise<OpenedModel> {
