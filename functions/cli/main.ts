@@ -22,7 +22,8 @@ function modelCommand(name: string): Command {
     .command(name)
     .option("--device <device>", "auto, cpu, webgpu or cuda (default: auto)")
     .option("--precision <precision>", "fp32 (CPU), fp16 (GPU), q8 or q4 (default: q8)")
-    .option("--threads <count>", "threads for each model (default: one for each core)");
+    .option("--threads <count>", "threads for each model (default: one for each core)")
+    .option("--draft-model <model>", "a small model with the same tokenizer, to speed up the first one that is named");
 }
 
 modelCommand("serve")
@@ -69,6 +70,7 @@ program
   .argument("<model>", "org/name, org/name:Q4_K_M, a page on the Hub, an alias, a folder or a .gguf file")
   .option("--device <device>", "as for serve")
   .option("--precision <precision>", "as for serve")
+  .option("--draft-model <model>", "as for serve")
   .option("--json", "report as JSON")
   .action(async (model, flags) => (await import("./commands/check.ts")).checkCommand(model, flags));
 

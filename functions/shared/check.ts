@@ -20,8 +20,10 @@ const NEWER_THAN_PINNED = `llama.cpp ${LLAMA_CPP.version} does not know this arc
 export interface Site {
   engines(): Promise<readonly EngineName[]>;
   /** Throws the refusal that a request would get. */
-  place(model: ModelDescription, metadata: ModelMetadata): Promise<Placement>;
+  place(model: ModelDescription, metadata: ModelMetadata, askedAs: string): Promise<SitePlacement>;
 }
+
+type SitePlacement = Placement & Pick<ModelReport["here"], "draft">;
 
 export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): CheckModel {
   return async (name) => {
@@ -32,8 +34,9 @@ export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): 
       const installed = await site.engines();
       const engines = model.engines.filter((engine) => installed.includes(engine));
       try {
-        const { engine, memoryBytes, contextTokens } = await placeForRequest(model, metadata, site);
-        return reportOf(model, metadata, { engines, engine, memoryBytes, contextTokens });
+        if (model.engines.length === 0) throw noEngine(model);
+        const { engine, memoryBytes, draft, contextTokens } = await site.place(model, metadata, name);
+        return reportOf(model, metadata, { engines, engine, memoryBytes, draft, contextTokens });
       } catch (error) {
         if (error instanceof PilotlightError)
           refused.push(reportOf(model, metadata, { engines, reason: error.message }));
@@ -45,11 +48,6 @@ export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): 
       return refused.find(({ engines }) => engines.length > 0) ?? refused[0];
     });
   };
-}
-
-async function placeForRequest(model: ModelDescription, metadata: ModelMetadata, site: Site): Promise<Placement> {
-  if (model.engines.length === 0) throw noEngine(model);
-  return site.place(model, metadata);
 }
 
 function reportOf(model: ModelDescription, metadata: ModelMetadata, here: ModelReport["here"]): ModelReport {

@@ -31,6 +31,8 @@ export async function openMachine(settings: Settings, { checksGpu = settings.eng
   // A GPU whose memory is unknown is taken to share the machine's.
   const memoryBytes = card && choice.device !== "cpu" ? card.budgetBytes : budgetOf(machineBytes() * MEMORY_SHARE);
   const target = { device: choice.device, precision, memoryBytes, kvCacheTokens };
-  const machine = new LocalMachine({ ...target, engines, vllmArgs, card, choosesDevice: settings.device === "auto" });
+  const draftModels = settings.speculation === "on" ? settings.draftModels : [];
+  const choosesDevice = settings.device === "auto";
+  const machine = new LocalMachine({ ...target, engines, vllmArgs, draftModels, card, choosesDevice });
   return { machine, choice, target };
 }

@@ -39,6 +39,11 @@ const pageOrigin = z
 
 const token = z.string().regex(/^[!-~]+$/, "a token has no spaces or accents");
 export const commaSeparated = z.string().transform((text) => text.split(",").flatMap((item) => item.trim() || []));
+const pairsOf = (form: string) =>
+  commaSeparated
+    .pipe(z.array(z.string().regex(/^[^=]+=./, `use ${form}, with commas between pairs`)))
+    .transform((pairs) => pairs.map((pair) => pair.split(/=(.*)/, 2).map((side) => side.trim()) as [string, string]))
+    .default([]);
 const folder = z.string().refine((path) => !/^\w+:\/\//.test(path), "use a folder");
 const bucket = z.string().regex(/^(s3|gs):\/\/[\w.-]+(\/.*)?$/);
 const serviceAccount = z.string().transform((text, context) => {
@@ -86,10 +91,7 @@ const Settings = z.object({
     .optional(),
   maxModelBytes: ByteSize.optional(),
   cache: folder.optional(),
-  aliases: commaSeparated
-    .pipe(z.array(z.string().regex(/^[^=]+=./, "use name=model, with commas between pairs")))
-    .transform((pairs) => pairs.map((pair) => pair.split(/=(.*)/, 2).map((side) => side.trim()) as [string, string]))
-    .default([]),
+  aliases: pairsOf("name=model"),
   ...perTask(() => z.string().optional()),
   mediaNetworks: commaSeparated
     .transform((networks) => networks.filter((network) => network !== "none"))
@@ -114,6 +116,8 @@ const Settings = z.object({
   precision: Precision.default("q8"),
   threads: wholeNumber(1, 1024).optional(),
   speculation: z.enum(["on", "off"], "use on or off").default("on"),
+  draftModels: pairsOf("model=draft"),
+  draftModel: z.string().optional(),
   kvCacheTokens: wholeNumber(64, 4_194_304).optional(),
   memoryMegabytes: wholeNumber(1, 100_000_000).optional(),
   idleSeconds: wholeNumber(0, 2_000_000).default(600),
@@ -155,6 +159,9 @@ const VARIABLES: Record<keyof Settings, string[]> = {
   precision: ["PILOTLIGHT_PRECISION"],
   threads: ["PILOTLIGHT_THREADS"],
   speculation: ["PILOTLIGHT_SPECULATION"],
+  draftModels: ["PILOTLIGHT_DRAFT_MODELS"],
+  // Only a flag, since it is for the model that its command names.
+  draftModel: [],
   kvCacheTokens: ["PILOTLIGHT_KV_CACHE_TOKENS"],
   memoryMegabytes: ["PILOTLIGHT_MEMORY_MB"],
   idleSeconds: ["PILOTLIGHT_IDLE_SECONDS"],

@@ -58,3 +58,19 @@ test("an alias of a Hub model never leads to a folder of the same name", () => {
   const { names, folders } = servedBy({ PILOTLIGHT_ALIASES: "base=gpt2" }, ["/runs/gpt2"]);
   expect([new ModelResolver(names).targetOf("base"), [...folders.keys()]]).toEqual(["gpt2@main", ["gpt2"]]);
 });
+
+test.each([
+  [{}, "acme/big=https://huggingface.co/acme/small", [], [["acme/big", "acme/small"]]],
+  [{ draftModel: "/runs/small" }, "", ["/runs/big", "acme/other"], [["big", "small"]]],
+  [{ draftModel: "fast" }, "", ["acme/big@v2"], [["acme/big@v2", "acme/small@main"]]],
+  [{}, "/runs/tuned/=gpt2", [], [["mine", "gpt2"]]],
+  [{}, "mine=fast", [], [["mine", "acme/small@main"]]],
+])("the draft models of %j and %j, with the models %j, are %j", (flags, PILOTLIGHT_DRAFT_MODELS, models, pairs) => {
+  const environment = { PILOTLIGHT_DRAFT_MODELS, PILOTLIGHT_ALIASES: "fast=acme/small,mine=/runs/tuned" };
+  expect(servedModels(parseSettings(flags, [environment]), models).settings.draftModels).toEqual(pairs);
+});
+
+test("a draft model is refused without a model to draft for", () => {
+  expect(() => servedModels(parseSettings({ draftModel: "acme/small" }, []), [])).toThrow(/the first --model/);
+  expect(() => servedBy({ PILOTLIGHT_DRAFT_MODELS: "acme/small" })).toThrow(/use model=draft/);
+});

@@ -22,7 +22,7 @@ export async function checkCommand(typed: string, { json, ...flags }: Flags & { 
   ]);
   for (const [id, path] of folders) catalog.addFolder(id, path);
 
-  const check = modelChecker(catalog, localSite(machine, settings));
+  const check = modelChecker(catalog, localSite(machine, catalog, settings));
   const name = new ModelResolver(names).resolveName(model);
   const isHubModel = name === model && !folders.has(name);
   const report = await check(isHubModel ? describeName(parseHubName(name, settings.hubUrl)) : name);

@@ -32,7 +32,7 @@ const UPSTREAM: Site = {
 /** What the app needs for `/check`, and for the kinds in `/v1/models`. */
 export function serverChecks(server: Server): Pick<AppOptions, "checkModel" | "modelKinds"> {
   const { settings, resolver, catalog, store, machine } = server;
-  const check = modelChecker(catalog, machine ? localSite(machine, settings) : UPSTREAM);
+  const check = modelChecker(catalog, machine ? localSite(machine, catalog, settings) : UPSTREAM);
   const kindOf = async (model: string) => (await catalog.inspect(model, describeModel)).kind;
 
   // A pull or a removal changes the key, so that `stored` is never out of date.

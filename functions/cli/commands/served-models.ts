@@ -2,12 +2,16 @@
 
 import { basename, dirname, resolve } from "node:path";
 import { expandHome } from "../../../layers/config/environment.ts";
-import { type ModelNames, TASKS, vilaModel } from "../../../layers/config/model-resolver.ts";
+import { type ModelNames, ModelResolver, TASKS, vilaModel } from "../../../layers/config/model-resolver.ts";
 import type { Settings } from "../../../layers/config/settings.ts";
+import { PilotlightError } from "../../../layers/core/errors.ts";
 import { describeName, type HubName, isSameName, parseHubName } from "../../../layers/core/model-name.ts";
 import { isFolderName } from "../../../layers/store/catalog/model-folder.ts";
 
+type Pair = [model: string, draft: string];
+
 interface ServedModels {
+  /** Its `draftModels` are resolved, each to a name on the Hub or a folder's id. */
   settings: Settings;
   names: Required<Pick<ModelNames, "served">> & ModelNames;
   /** The path of each folder, by its id. */
@@ -32,9 +36,10 @@ export function servedModels(given: Settings, modelFlags: string[]): ServedModel
     return [name, `${withoutRevision(hubName)}@${hubName.revision}`];
   });
 
+  const drafts = draftsOf(settings, served);
   const paths: [string, string][] = [];
   const isTaken = (name: string) => [...aliases, ...paths].some(([taken]) => isSameName(taken, name));
-  for (const path of [...served, ...Object.values(defaults)]) {
+  for (const path of [...served, ...Object.values(defaults), ...drafts.map(([, draft]) => draft)]) {
     if (isTaken(path) || !isFolderName(path)) continue;
     const lastPart = basename(resolve(path));
     const id = isTaken(lastPart) ? path : lastPart;
@@ -42,7 +47,26 @@ export function servedModels(given: Settings, modelFlags: string[]): ServedModel
     aliases.push([id, id]);
     paths.push([path, id]);
   }
-  return { settings, names: { aliases, paths, defaults, served, setIn: "environment" }, folders };
+  const names = { aliases, paths, defaults, served, setIn: "environment" as const };
+  const resolver = new ModelResolver(names);
+  // A folder may be served under several ids.
+  const idsOf = (name: string): string[] => {
+    if (resolver.isAlias(name) && !paths.some(([path]) => path === name)) return [resolver.targetOf(name)];
+    if (!isFolderName(name)) return [describeName(parseHubName(name, settings.hubUrl))];
+    return [...folders].flatMap(([id, path]) => (resolve(path) === resolve(name) ? id : []));
+  };
+  const draftModels = drafts.flatMap(([model, draft]) => idsOf(model).map((id): Pair => [id, idsOf(draft)[0]]));
+  return { settings: { ...settings, draftModels }, names, folders };
+}
+
+/** Each model with its draft model, as they were typed. The flag's comes first, and so wins. */
+function draftsOf({ draftModel, draftModels }: Settings, [first]: string[]): Pair[] {
+  if (draftModel !== undefined && first === undefined) {
+    const message = "--draft-model drafts for the first --model. Name one, or set PILOTLIGHT_DRAFT_MODELS=model=draft.";
+    throw new PilotlightError("invalid_request", message);
+  }
+  const pairs = draftModel === undefined ? draftModels : [[first, draftModel], ...draftModels];
+  return pairs.map(([model, draft]) => [expandHome(model), expandHome(draft)]);
 }
 
 function defaultsOf(settings: Settings): Record<string, string> {

@@ -35,13 +35,14 @@ function wrap(text: string, width: number): string[] {
 }
 
 function needsOf(report: ModelReport): Row[] {
-  const { quantization, quantizations = [], downloadBytes, stored, gated, memoryBytes, pool } = report;
+  const { quantization, quantizations = [], downloadBytes, stored, gated, memoryBytes, here, pool } = report;
   return [
     ["Download", stored ? `none: its ${describeSize(downloadBytes)} are stored` : describeSize(downloadBytes)],
     ["Also in", listOf(quantizations.filter((other) => other !== quantization))],
     ["Gated", gated],
     ["Memory", memoryOf(memoryBytes)],
     ["Here", hereOf(report)],
+    ["Draft", here.draft && draftOf(here.draft)],
     ["On AWS", pool ? poolOf(pool) : "no pool serves it"],
     ["", pool?.setting],
   ];
@@ -60,6 +61,11 @@ function hereOf({ here: { engine, memoryBytes = 0, contextTokens, reason }, ...m
   const isCut = contextTokens !== undefined && contextTokens !== model.contextTokens;
   const context = isCut ? `, with a context of ${tokensOf(contextTokens)}` : "";
   return `${model.gated ? "would run" : "runs"} on ${engine}, in ${describeSize(memoryBytes)}${context}`;
+}
+
+function draftOf({ id, downloadBytes, stored, memoryBytes }: NonNullable<ModelReport["here"]["draft"]>): string {
+  const download = stored ? "" : `, and ${describeSize(downloadBytes)} more to download`;
+  return `${id}, which is ${describeSize(memoryBytes)} of that memory${download}`;
 }
 
 function poolOf({ engine, instanceType, dollarsPerHour }: NonNullable<ModelReport["pool"]>): string {

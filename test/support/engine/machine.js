@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
+import { LocalMachine } from "../../../layers/backends/host/local-machine.ts";
 import { ModelHost } from "../../../layers/backends/host/model-host.ts";
 import { Router } from "../../../layers/backends/router.ts";
 import { ModelResolver } from "../../../layers/config/model-resolver.ts";
@@ -9,14 +10,16 @@ import { Cache } from "../../../layers/store/cache/cache.ts";
 import { openTestStore } from "../servers/store.js";
 
 /** A real host, with `home/store` and `home/cache`. With `inBucket`, that store poses as a bucket. */
-export async function startMachine(home, hubUrl, { inBucket = false, policy, defaultModels } = {}) {
-  const cacheFolder = join(home, "cache");
+export async function startMachine(home, hubUrl, options = {}) {
+  const { inBucket = false, policy, defaultModels, draftModels, cache = "cache" } = options;
+  const cacheFolder = join(home, cache);
   const wrap = (blobs) => ({ ...blobs, isLocal: !inBucket });
   const parts = await openTestStore(join(home, "store"), { url: hubUrl }, { cache: cacheFolder, wrap, policy });
   const messages = [];
   const log = pino({}, { write: (line) => messages.push(JSON.parse(line).msg) });
   const settings = { device: "cpu", precision: "fp32", threads: 1, memoryBytes: 8e9, idleSeconds: 0, maxQueue: 8 };
-  const host = new ModelHost({ source: parts.catalog, log, cacheFolder, ...settings });
+  const machine = new LocalMachine({ ...settings, draftModels });
+  const host = new ModelHost({ source: parts.catalog, machine, log, cacheFolder, ...settings });
   const router = new Router(new ModelResolver({ served: defaultModels }), host);
   onTestFinished(() => host.close());
 
