@@ -4,6 +4,7 @@ import { TextEngine } from "../../layers/engine/text/text-engine.ts";
 import { TRAITS } from "../../layers/graph/target.ts";
 import { openFolder } from "../../layers/store/catalog/model-folder.ts";
 import { randomTokens, range } from "../support/data/random.js";
+import { largestDifference } from "../support/data/records.js";
 import { compile, drain, generate, submit, tokenJob, usedBlocks } from "../support/engine/engine.js";
 import { repliesTo } from "../support/engine/replies.js";
 import { TINY_MODELS, writeTinyModel } from "../support/models/tiny-models.js";
@@ -52,8 +53,8 @@ class UnseededEngine extends TextEngine {
 
 describe("a model that drafts for itself", () => {
   /**
-   * Every fifth draft token is spoiled, unless it is a step's first. In a greedy answer that one can be wrong only if
-   * the draft model's KV cache is, and `misses` counts those.
+   * Every fifth draft token is spoiled, unless it is a step's first. `misses` counts the steps in which the logits for
+   * that one were not those of a single pass over the answer, as they are if the draft model's KV cache is right.
    */
   function twins({ name = "llama", blocks = 64, draftBlocks = blocks, limits } = {}) {
     const model = models[name];
@@ -65,7 +66,8 @@ describe("a model that drafts for itself", () => {
       const rows = run(spans);
       seen.fed.push(...spans.flatMap(({ tokens }) => tokens));
       if (spans[0].scored === 0) seen.prefilled += tokenCount(spans);
-      else if (seen.passInStep++ > 0 && ++seen.passes % 5 === 0) rows[0][0].values.reverse();
+      else if (seen.passInStep++ === 0) seen.logits = rows.map(([{ values }]) => values.slice());
+      else if (++seen.passes % 5 === 0) rows[0][0].values.reverse();
       return rows;
     };
     const draftModel = new DraftModel(session, { ...model.shape, ...limits });
@@ -74,13 +76,18 @@ describe("a model that drafts for itself", () => {
       seen.passInStep = 0;
       const drafts = propose(choices, count);
       for (const [index, { tokens }] of choices.entries()) {
-        if (drafts[index].length > 0) seen.firsts.push({ tokens, at: tokens.length, token: drafts[index][0] });
+        if (drafts[index].length > 0) seen.firsts.push({ tokens, at: tokens.length, logits: seen.logits[index] });
       }
       return drafts;
     };
     const target = clock.timed(model.newDecoder(blocks), () => 1);
     const engine = new UnseededEngine(target, model.processor, { speculates: true, draftModel });
-    const misses = () => seen.firsts.filter(({ tokens, at, token }) => tokens[at] !== token).length;
+    const misses = () => {
+      const answers = new Set(seen.firsts.map(({ tokens }) => tokens));
+      const exact = new Map([...answers].map((tokens) => [tokens, model.logits(tokens, Infinity)]));
+      return seen.firsts.filter(({ tokens, at, logits }) => largestDifference(logits, exact.get(tokens)[at - 1]) > 1e-3)
+        .length;
+    };
     return { engine, draftModel, seen, misses };
   }
   const plain = (name = "llama") => models[name].newEngine(64, { speculates: false });
@@ -135,7 +142,8 @@ describe("a model that drafts for itself", () => {
     const job = tokenJob([1, 2, 3], 60, { seed: 1, choicesPerPrompt: 2, sampling: { temperature: 0.5 } });
     const { engine, misses } = twins();
     expect(tokensOf(generate(engine, job))).toEqual(tokensOf(generate(plain(), job)));
-    expect(Math.min(engine.cache.acceptedDraftTokens, misses())).toBeGreaterThan(5);
+    expect(engine.cache.acceptedDraftTokens).toBeGreaterThan(5);
+    expect(misses()).toBe(0);
   });
 
   test("frees the blocks of a job that is cancelled", () => {
