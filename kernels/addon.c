@@ -73,12 +73,15 @@ static Array array_of(napi_env env, napi_value value) {
   return array;
 }
 
-static OrtStatus *create_session(const char *path, int threads, OrtSessionOptions *options, OrtSession **session) {
+static OrtStatus *create_session(const char *path, int threads, bool shares_cores, OrtSessionOptions *options,
+                                 OrtSession **session) {
   // As SESSION_OPTIONS in layers/graph/runtime.ts.
   TRY(ort->SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
   TRY(ort->DisableMemPattern(options));
   TRY(ort->SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
   TRY(ort->SetIntraOpNumThreads(options, threads));
+  // Threads spin for a while after a run, and would take the cores from the other session's.
+  if (shares_cores) TRY(ort->AddSessionConfigEntry(options, "session.force_spinning_stop", "1"));
   TRY(ort->AddCustomOpDomain(options, operators));
   return ort->CreateSession(environment, path, options, session);
 }
@@ -86,18 +89,20 @@ static OrtStatus *create_session(const char *path, int threads, OrtSessionOption
 static void release_session(napi_env, void *session, void *) { ort->ReleaseSession(session); }
 
 static napi_value open_session(napi_env env, napi_callback_info info) {
-  napi_value arguments[2], result;
-  napi_get_cb_info(env, info, &(size_t){2}, arguments, nullptr, nullptr);
+  napi_value arguments[3], result;
+  napi_get_cb_info(env, info, &(size_t){3}, arguments, nullptr, nullptr);
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, find_runtime);
   if (!ort) return throw_message(env, "The kernels did not find ONNX Runtime in this process.");
 
   char path[MAX_PATH_BYTES] = "";
   napi_get_value_string_utf8(env, arguments[0], path, sizeof path, nullptr);
+  bool shares_cores = false;
+  napi_get_value_bool(env, arguments[2], &shares_cores);
   OrtSessionOptions *options = nullptr;
   OrtSession *session;
   OrtStatus *status = ort->CreateSessionOptions(&options);
-  if (!status) status = create_session(path, integer_of(env, arguments[1]), options, &session);
+  if (!status) status = create_session(path, integer_of(env, arguments[1]), shares_cores, options, &session);
   ort->ReleaseSessionOptions(options);
   if (status) return throw_status(env, status);
   napi_create_external(env, session, release_session, nullptr, &result);

@@ -19,7 +19,9 @@ type DecoderOptions = Pick<Target, "device" | "native"> & {
 /** Opens the graph that was saved in `folder`, with an empty KV cache. */
 export async function openDecoder(folder: string, shape: DecoderShape, options: DecoderOptions) {
   const { device, blockCount, threads, sharesCores } = options;
-  if (options.native) return new NativeDecoderSession(openKernelSession(folder, threads), shape, options);
+  if (options.native) {
+    return new NativeDecoderSession(openKernelSession(folder, threads, undefined, sharesCores), shape, options);
+  }
   if (device === "cpu") return new CpuDecoderSession(openCpuSession(folder, threads, sharesCores), shape, options);
   const traits = TRAITS[device];
   const cache = await emptyKvCache(folder, shape, traits, cacheGroups(shape, traits, blockCount));

@@ -9,7 +9,7 @@ type Session = object;
 
 interface Addon {
   /** Opens a graph with the ONNX Runtime that the binding has loaded. 0 threads are one for each core. */
-  open(path: string, threads: number): Session;
+  open(path: string, threads: number, sharesCores: boolean): Session;
   /** The first `inputCount` tensors are read, and the rest are filled in place. */
   run(session: Session, names: string[], tensors: Tensor[], inputCount: number): void;
   /** Fills and returns `matrix`, on a thread of libuv's pool. Until then, neither array may change. */

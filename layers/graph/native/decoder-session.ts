@@ -13,10 +13,15 @@ import { blockValues, cachePort } from "./decoder.ts";
 /** Runs a graph, which reads `inputs` and fills `outputs` in place. It blocks the thread until it is done. */
 export type KernelSession = (inputs: Tensors, outputs: Tensors) => void;
 
-export function openKernelSession(folder: string, threads: number | undefined, build?: Build): KernelSession {
+export function openKernelSession(
+  folder: string,
+  threads: number | undefined,
+  build?: Build,
+  sharesCores = false,
+): KernelSession {
   startRuntime();
   const addon = loadAddon(build);
-  const session = addon.open(join(folder, GRAPH_FILE), threads ?? 0);
+  const session = addon.open(join(folder, GRAPH_FILE), threads ?? 0, sharesCores);
   return (inputs, outputs) => {
     const names = [...Object.keys(inputs), ...Object.keys(outputs)];
     addon.run(session, names, [...Object.values(inputs), ...Object.values(outputs)], Object.keys(inputs).length);
