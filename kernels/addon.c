@@ -73,14 +73,12 @@ static Array array_of(napi_env env, napi_value value) {
   return array;
 }
 
-static OrtStatus *create_session(const char *path, int threads, bool shares_cores, OrtSessionOptions *options,
-                                 OrtSession **session) {
+static OrtStatus *create_session(const char *path, int threads, bool shares_cores, OrtSessionOptions *options, OrtSession **session) {
   // As SESSION_OPTIONS in layers/graph/runtime.ts.
   TRY(ort->SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
   TRY(ort->DisableMemPattern(options));
   TRY(ort->SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
   TRY(ort->SetIntraOpNumThreads(options, threads));
-  // Threads spin for a while after a run, and would take the cores from the other session's.
   if (shares_cores) TRY(ort->AddSessionConfigEntry(options, "session.force_spinning_stop", "1"));
   TRY(ort->AddCustomOpDomain(options, operators));
   return ort->CreateSession(environment, path, options, session);
@@ -203,11 +201,18 @@ static napi_value start_quantization(napi_env env, napi_callback_info info) {
   return promise;
 }
 
+static napi_value give_known_answer(napi_env env, napi_callback_info) {
+  napi_value answer;
+  napi_create_uint32(env, known_answer(), &answer);
+  return answer;
+}
+
 NAPI_MODULE_INIT() {
   napi_property_descriptor functions[] = {
       {.utf8name = "open", .method = open_session},
       {.utf8name = "run", .method = run_session},
       {.utf8name = "quantize", .method = start_quantization},
+      {.utf8name = "knownAnswer", .method = give_known_answer},
   };
   napi_define_properties(env, exports, sizeof functions / sizeof *functions, functions);
   return exports;
