@@ -8,7 +8,14 @@ export interface Target {
   vnni?: boolean;
   /** Set if the checkpoint is quantized already. Nothing of it is then rotated, or rounded to fewer than 8 bits. */
   prequantized?: boolean;
+  /** Set for a GPU that computes in bf16. */
+  hasBfloat16?: boolean;
+  /** What a decoder computes in on a GPU, if not fp16. */
+  activations?: Activations;
 }
+
+/** The types with fp32's range. No GPU's attention takes fp32, so beside that it stays in fp16, with the KV cache. */
+export type Activations = "bfloat16" | "float32";
 
 export type Gpu = Exclude<Device, "cpu">;
 
@@ -16,7 +23,7 @@ export interface DeviceTraits {
   /** The version of the standard operators. The GPUs' providers lack kernels for some of the newest. */
   opset: number;
   /** The type of activations, of the KV cache, and of weights that are not quantized. */
-  floats: "float32" | "float16";
+  floats: "float16" | Activations;
   blockTokens: number;
   maxRunning: number;
   /** At least `maxRunning`. */

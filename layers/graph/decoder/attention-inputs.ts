@@ -61,11 +61,15 @@ export class AttentionInputs {
     const graph = this.#graph;
     if (from === to) return x;
     const byHead = graph.reshape(x, [-1, from]);
-    const resized =
-      to > from
-        ? graph.op("Pad", [byHead, graph.integers([0, 0, 0, to - from])])
-        : this.#net.splitChannels(byHead, [to, from - to])[0];
+    const resized = to > from ? this.#pad(byHead, to - from) : this.#net.splitChannels(byHead, [to, from - to])[0];
     return this.#net.asTokens(resized, heads * to);
+  }
+
+  #pad(x: Value, zeros: number): Value {
+    const graph = this.#graph;
+    const pad = (floats: Value) => graph.op("Pad", [floats, graph.integers([0, 0, 0, zeros])]);
+    // CUDA pads no bf16.
+    return this.#target.activations === "bfloat16" ? graph.cast(pad(graph.cast(x, "float32")), "bfloat16") : pad(x);
   }
 
   #byPosition(gain: (position: number) => number, { contextTokens }: DecoderShape): Value {

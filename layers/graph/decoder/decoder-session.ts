@@ -17,6 +17,8 @@ export interface Span {
   scored: number;
   /** How many of the top logits the sampler needs. A session may still return them all. */
   shortlist?: number;
+  /** Given if the session may sample each scored row itself. */
+  draws?: Draws;
   /** The encoder's input, in an encoder-decoder model. A sequence gives the same array in every step. */
   source?: number[];
   /** Embeddings in place of some tokens' own, by their index in `tokens`. */
@@ -25,11 +27,35 @@ export interface Span {
   ropePositionAt?(index: number): RopePosition;
 }
 
+/** What it takes to sample a sequence's next tokens exactly as its sampler would. */
+export interface Draws {
+  temperature: number;
+  /** Whether `keeps` can refuse a token. */
+  truncates: boolean;
+  /** The uniform number of one attempt at the token that has `offset` others to be sampled before it. */
+  uniform(offset: number, attempt: number): number;
+  /** Whether top-p and min-p keep a token. The likeliest weighs 1, and `heavier` is the probability of all likelier ones. */
+  keeps(weight: number, heavier: number): boolean;
+}
+
 /** The logits that follow one token. */
 export interface Logits {
   values: Float32Array;
   /** For a shortlist, the token of each value, in ascending order. If absent, every token has a value. */
   tokens?: number[];
+  /** The token, if the session has sampled it. There are then no values. */
+  sampled?: number;
+}
+
+/** Thrown by a session whose activations have overflowed. Its whole KV cache is then suspect. */
+export class Overflow extends Error {
+  /** The spans that got no finite logits, by index. */
+  readonly spans: number[];
+
+  constructor(spans: number[]) {
+    super("The model's logits are not finite.");
+    this.spans = spans;
+  }
 }
 
 /** A compiled decoder with its KV cache. The cache manager decides which block holds what. */
@@ -44,6 +70,8 @@ export interface DecoderSession {
   run(spans: Span[]): Logits[][];
   /** Copies a block within a cache group. If a session cannot, the block's tokens are recomputed. */
   copyBlock?(from: number, to: number, group: number): void;
+  /** Frees the device's memory. A session that can throw an `Overflow` has it. */
+  close?(): void;
 }
 
 /** The inputs that a decoder has on any device, for one pass over these spans. */

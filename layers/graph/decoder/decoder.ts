@@ -35,6 +35,8 @@ export interface DecoderShape extends AttentionShape, Layers {
   hasExperts?: boolean;
   /** Whether the trained models' activations pass what fp16 can hold. */
   overflowsFp16?: boolean;
+  /** Whether 16 bits are too few for its queries and keys, whatever their range. */
+  needsFp32Attention?: boolean;
 }
 
 /** Rotary position embedding (RoPE). */
@@ -107,7 +109,7 @@ export abstract class Decoder extends Network {
   #nextLayer = 0;
 
   constructor(graph: GraphBuilder, shape: DecoderShape, target: Target) {
-    super(graph, target);
+    super(graph, target, target.activations);
     this.tokens = graph.input({ name: "tokens", type: "int32", shape: ["count"] });
     this.positions = graph.input({ name: "positions", type: "int32", shape: ["count"] });
     this.#scoredRows = graph.input({ name: "scoredRows", type: "int32", shape: ["scored"] });
@@ -119,7 +121,7 @@ export abstract class Decoder extends Network {
   override embed(indices: Value, table: Weight): Value {
     const { graph, floats } = this;
     const { inputEmbedsWidth, deepstackLayers = 0 } = this.shape;
-    const own = super.embed(indices, table);
+    const own = this.lookUp(indices, table);
     if (!inputEmbedsWidth || indices !== this.tokens) return own;
     const embeds = graph.input({ name: "inputEmbeds", type: "float32", shape: ["embeds", inputEmbedsWidth] });
     const rows = graph.input({ name: "embeddingRows", type: "int32", shape: ["count"] });
@@ -133,6 +135,10 @@ export abstract class Decoder extends Network {
     const zeros = this.scale(own, 0);
     this.#deepstack = features.map((feature) => this.asTokens(pick(zeros, feature), width));
     return pick(own, embeddings);
+  }
+
+  protected lookUp(indices: Value, table: Weight): Value {
+    return super.embed(indices, table);
   }
 
   /** Looks the tokens up in a second table, whose rows no `inputEmbeds` replace. */

@@ -22,9 +22,9 @@ export function multimodalRotation(
   graph: GraphBuilder,
   { frequencies, gain }: Rope,
   { heads, kvHeads, ropeAxes = [] }: DecoderShape,
-  { device }: Target,
+  { device, activations }: Target,
 ): (x: Value) => Value {
-  const { floats } = TRAITS[device];
+  const floats = activations ?? TRAITS[device].floats;
   const positions = graph.input({ name: "ropePositions", type: "float32", shape: ["count", 3] });
   const axes = graph.integers(frequencies.map((_, pair) => ropeAxes[pair] ?? 0));
   const angles = graph.op("Mul", [graph.op("Gather", [positions, axes], { axis: 1 }), graph.floats(frequencies)]);

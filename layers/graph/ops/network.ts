@@ -1,6 +1,6 @@
 import type { Precision } from "../../core/precision.ts";
 import { type DeviceTraits, type Target, TRAITS } from "../target.ts";
-import { toFloat16 } from "../weights/float16.ts";
+import { toBfloat16, toFloat16 } from "../weights/float16.ts";
 import { type Quantization, quantize } from "../weights/quantize.ts";
 import { standardize } from "../weights/standardize.ts";
 import { computed, type LowRank, stacked, transposed, type Weight } from "../weights/weight.ts";
@@ -43,7 +43,7 @@ function linearQuantization(precision: Precision, [outputs, inputs]: number[]): 
 /** Makes MatMulNBits quantize its activations to int8 too, for an integer matmul. A GPU keeps them as floats. */
 const ACCURACY_LEVEL_INT8 = 4;
 
-const ENCODERS = { float32: (values: Float32Array) => values, float16: toFloat16 };
+const ENCODERS = { float32: (values: Float32Array) => values, float16: toFloat16, bfloat16: toBfloat16 };
 
 const ACTIVATIONS = {
   silu: (graph, x) => graph.op("com.microsoft.QuickGelu", [x], { alpha: { float: 1 } }),
@@ -65,7 +65,7 @@ export class Network {
   protected readonly floats: DeviceTraits["floats"];
   protected readonly precision: Precision;
   protected readonly prequantized: boolean;
-  /** FP8 takes four times its size as floats, so q4, which is never a default, trades its exact values for memory. */
+  /** FP8 takes four times its size as floats, so q4, which is for a lack of memory, trades its exact values. */
   readonly #roundsFp8: boolean;
   readonly #accuracyLevel: number;
 

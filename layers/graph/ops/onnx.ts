@@ -40,6 +40,7 @@ export const ELEMENT_TYPES = {
   int64: { id: 7, bytes: 8 },
   bool: { id: 9, bytes: 1 },
   float16: { id: 10, bytes: 2 },
+  bfloat16: { id: 16, bytes: 2 },
 } as const;
 
 export type ElementType = keyof typeof ELEMENT_TYPES;

@@ -36,3 +36,14 @@ export function toFloat16(values: Float32Array): Uint16Array {
   }
   return fp16;
 }
+
+/** Rounds to the nearest bf16, which is the upper half of a float32, with ties to even. */
+export function toBfloat16(values: Float32Array): Uint16Array {
+  const words = new Int32Array(values.buffer, values.byteOffset, values.length);
+  const bf16 = new Uint16Array(values.length);
+  for (let index = 0; index < words.length; index++) {
+    const word = words[index];
+    bf16[index] = (word & 0x7fff_ffff) > INFINITY ? 0x7fc0 : (word + 0x7fff + ((word >> 16) & 1)) >>> 16;
+  }
+  return bf16;
+}

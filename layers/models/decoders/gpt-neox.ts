@@ -20,10 +20,14 @@ const Config = SizesConfig.extend({
   tie_word_embeddings: z.boolean().default(false),
 });
 
+/** Pythia up to 160M. 70M overflows a GPU's attention, and loses 0.01 nats just by rounding its inputs to fp16. */
+const SMALL_PYTHIA = { vocabularySize: 50_304, maxWidth: 768 };
+
 /** Parallel attention and MLP, each with its own norm, and partial RoPE. */
 export const gptNeox: Architecture = Config.transform((config) => {
   const { hidden_size: width, intermediate_size: mlpWidth } = config;
-  const shape = shapeOf(config);
+  const needsFp32Attention = config.vocab_size === SMALL_PYTHIA.vocabularySize && width <= SMALL_PYTHIA.maxWidth;
+  const shape = { ...shapeOf(config), needsFp32Attention };
   const { rotary_emb_base: rope_theta, rotary_pct: partial_rotary_factor } = config;
   const rope = ropeOf({ ...config, rope_theta, partial_rotary_factor }, shape);
 
