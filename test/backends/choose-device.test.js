@@ -9,9 +9,9 @@ function choose(requested, { card, otherHardware = false, works = [], software =
   const probe = {
     nvidia: async () => card,
     hasOtherHardware: async () => otherHardware,
-    async check({ device }, { hardwareOnly }) {
+    async check({ device, activations }, { hardwareOnly }) {
       checked.push(device);
-      const passes = works.includes(device) || (device === "webgpu" && software && !hardwareOnly);
+      const passes = works.includes(activations ?? device) || (device === "webgpu" && software && !hardwareOnly);
       return passes ? undefined : `${device} is broken.`;
     },
   };
@@ -37,6 +37,20 @@ test("no process is started for a machine without a GPU, for fp32, or when the C
   const gpu = { card: L4, works: ["cuda"] };
   const choices = [await choose({}), await choose({ precision: "fp32" }, gpu), await choose({ device: "cpu" }, gpu)];
   for (const choice of choices) expect(choice).toMatchObject({ device: "cpu", checked: [] });
+});
+
+test.each([
+  [8.9, ["cuda", "bfloat16"], true, /passed its check.$/],
+  [8.9, ["cuda"], undefined, /without bf16, in which cuda is broken/],
+  [7.5, ["cuda", "bfloat16"], undefined, /passed its check.$/],
+])("a card of capability %d on which %j work has bf16: %s", async (computeCapability, works, hasBfloat16, reason) => {
+  const machine = { card: { ...L4, computeCapability }, works };
+  expect(await choose({}, machine)).toMatchObject({
+    device: "cuda",
+    hasBfloat16,
+    reason: expect.stringMatching(reason),
+  });
+  expect(await choose({ device: "cuda" }, machine)).toMatchObject({ device: "cuda", hasBfloat16 });
 });
 
 test("a named device may be a software adapter", async () => {

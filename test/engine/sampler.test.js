@@ -113,6 +113,26 @@ test.each([
   expect(new Sampler({ ...NEUTRAL, ...sampling }, [1, 2], "seed").shortlist(1)).toBe(length);
 });
 
+test.each([
+  [{ temperature: 0.7, topP: 0.8, minP: 0.1 }, true],
+  [{ temperature: 0 }, false],
+  [{ temperature: 1e-300 }, false],
+  [{ temperature: 1, topK: 20 }, false],
+  [{ temperature: 1, repetitionPenalty: 1.1 }, false],
+  [{ temperature: 1, presencePenalty: -1 }, false],
+  [{ temperature: 1, frequencyPenalty: 1 }, false],
+  [{ temperature: 1, logitBias: [[3, -1]] }, false],
+])("a device may sample %o: %s", (sampling, may) => {
+  expect(new Sampler({ ...NEUTRAL, ...sampling }, [], "seed").draws !== undefined).toBe(may);
+});
+
+test("a device may sample once the minimum length is reached", () => {
+  const sampler = new Sampler({ ...NEUTRAL, temperature: 1 }, [], "seed", { minTokens: 1, endTokens: [0] });
+  expect(sampler.draws).toBeUndefined();
+  sampler.recordToken(5);
+  expect(sampler.draws).toBeDefined();
+});
+
 test.each([...cases, { sampling: { temperature: 0 } }, { sampling: { temperature: 1, topP: 0.95 } }])(
   "under a token filter, $sampling draws as if the disallowed tokens had been masked first",
   ({ sampling }) => {

@@ -32,7 +32,10 @@ attachDevice();
 
 /** Puts `wrap` around the next session that is opened. */
 function wrapNextSession(wrap) {
-  vi.mocked(openGpuSession).mockImplementationOnce(async (...args) => wrap(await real.openGpuSession(...args), args));
+  vi.mocked(openGpuSession).mockImplementationOnce(async (...args) => {
+    const session = await real.openGpuSession(...args);
+    return Object.assign(await wrap(session, args), { close: session.close });
+  });
 }
 
 // Every model of these suites is opened in the same way, so none of their operators runs on the CPU.
@@ -115,9 +118,17 @@ describe("the known-answer test", () => {
   test("refuses a device that does not keep its cache between passes", async () => {
     wrapNextSession(async (first, args) => {
       const sessions = [first, await real.openGpuSession(...args), await real.openGpuSession(...args)];
-      return (inputs) => sessions.shift()(inputs);
+      return (inputs) => (sessions.shift() ?? first)(inputs);
     });
     await expect(checkKnownAnswer(target, newFolder())).rejects.toThrow(/computes wrongly/);
+  });
+
+  test("refuses a device that draws other tokens than its logits and the uniform numbers give", async () => {
+    wrapNextSession((session) => (inputs) => {
+      inputs.uniforms.data.reverse();
+      return session(inputs);
+    });
+    await expect(checkKnownAnswer(target, newFolder())).rejects.toThrow(/samples wrongly/);
   });
 });
 

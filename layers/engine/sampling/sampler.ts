@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import type { Sampling } from "../../core/job.ts";
-import type { Logits } from "../../graph/decoder/decoder-session.ts";
+import type { Draws, Logits } from "../../graph/decoder/decoder-session.ts";
 import { argmax, expNegative, kthLargest, sum } from "./logits.ts";
 import { RejectionSampler, type TokenFilter } from "./rejection-sampler.ts";
 
@@ -10,22 +10,41 @@ export interface MinLength {
   endTokens: number[];
 }
 
+/** A device divides by the temperature in fp32, and pads its logits with a finite value that must weigh nothing. */
+const DEVICE_TEMPERATURES = { least: 1e-6, most: 100 };
+
+const UNTRUNCATED = { topK: 0, topP: 1, minP: 0 };
+
 /** Samples the tokens of one sequence. The logits processors, and their order, are those of transformers. */
 export class Sampler {
   readonly #sampling: Sampling;
-  readonly #seed: string;
   /** For the repetition penalty, which also counts the prompt. */
   readonly #seen: Set<number>;
   readonly #outputCounts = new Map<number, number>();
   readonly #minLength: MinLength | undefined;
+  readonly #draws: Draws;
   #length = 0;
-  #draws = 0;
 
   constructor(sampling: Sampling, prompt: number[], seed: string, minLength?: MinLength) {
     this.#minLength = minLength;
     this.#sampling = sampling;
-    this.#seed = seed;
     this.#seen = new Set(sampling.repetitionPenalty === 1 ? [] : prompt);
+    const { temperature, topP, minP } = sampling;
+    this.#draws = {
+      temperature,
+      truncates: topP < 1 || minP > 0,
+      uniform: (offset, attempt) => uniform(seed, this.#length + offset, attempt),
+      keeps: (weight, heavier) => heavier === 0 || (weight >= minP && heavier < topP),
+    };
+  }
+
+  /** Lets a device sample the next tokens, if they come from all the raw logits. */
+  get draws(): Draws | undefined {
+    const { temperature, topK, logitBias, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#sampling;
+    const penalizes = repetitionPenalty !== 1 || presencePenalty !== 0 || frequencyPenalty !== 0;
+    const isRaw = !penalizes && logitBias.length === 0 && this.#suppressedTokens.length === 0;
+    const { least, most } = DEVICE_TEMPERATURES;
+    return isRaw && topK <= 0 && temperature >= least && temperature <= most ? this.#draws : undefined;
   }
 
   /**
@@ -45,11 +64,28 @@ export class Sampler {
 
   /** Samples the next token, overwriting `logits`. */
   next(logits: Logits): number {
+    const { values, tokens, sampled } = logits;
+    if (sampled !== undefined) return this.recordToken(sampled);
     this.processLogits(logits);
-    const { values, tokens } = logits;
-    const index =
-      this.#sampling.temperature === 0 ? argmax(values) : draw(toWeights(values, this.#sampling), this.#random());
+    const index = this.#sampling.temperature === 0 ? argmax(values) : this.#sample(values);
     return this.recordToken(tokens?.[index] ?? index);
+  }
+
+  /**
+   * Without top-k, top-p and min-p are applied by rejection, as graph/gpu/draws.ts applies them, so that a seed gives
+   * the same token here and there. A token that they refuse rules out every token that is no heavier.
+   */
+  #sample(logits: Float32Array): number {
+    const { truncates, uniform, keeps } = this.#draws;
+    if (!truncates || this.#sampling.topK > 0) return draw(toWeights(logits, this.#sampling), uniform(0, 0));
+    const weights = toWeights(logits, { ...this.#sampling, ...UNTRUNCATED });
+    const mass = sum(weights);
+    for (let attempt = 0, floor = 0; ; attempt++) {
+      const token = draw(weights, uniform(0, attempt), floor);
+      floor = weights[token];
+      const heavierMass = sum(weights, floor);
+      if (heavierMass === 0 || keeps(floor, heavierMass / mass)) return token;
+    }
   }
 
   /** Samples among the tokens that `filter` allows, if there are any. It needs the logits of the whole vocabulary. */
@@ -58,8 +94,10 @@ export class Sampler {
     const rejection = new RejectionSampler(filter);
     if (!rejection.maskAboveBest(values)) return undefined;
     if (this.#sampling.temperature === 0) return this.recordToken(argmax(values));
-    const weights = toWeights(values, { ...this.#sampling, topK: 0, topP: 1, minP: 0 });
-    return this.recordToken(rejection.sample(weights, this.#sampling, (floor) => draw(weights, this.#random(), floor)));
+    const weights = toWeights(values, { ...this.#sampling, ...UNTRUNCATED });
+    let attempt = 0;
+    const drawAbove = (floor: number) => draw(weights, this.#draws.uniform(0, attempt++), floor);
+    return this.recordToken(rejection.sample(weights, this.#sampling, drawAbove));
   }
 
   /** Counts an output token, for the penalties and the minimum length. */
@@ -91,11 +129,12 @@ export class Sampler {
   get #suppressedTokens(): number[] {
     return this.#minLength && this.#length < this.#minLength.minTokens ? this.#minLength.endTokens : [];
   }
+}
 
-  /** Uniform in [0, 1). It depends on the seed and the draws before it alone, never on the batch. */
-  #random(): number {
-    return hash("sha256", `${this.#seed}/${this.#draws++}`, "buffer").readUIntBE(0, 6) / 2 ** 48;
-  }
+/** Uniform in [0, 1). It depends on the seed and the token's place in the output, and never on the batch. */
+function uniform(seed: string, position: number, attempt: number): number {
+  const place = attempt === 0 ? position : `${position}.${attempt}`;
+  return Number.parseInt(hash("sha256", `${seed}/${place}`).slice(0, 12), 16) / 2 ** 48;
 }
 
 /** Turns logits, in place, into relative probabilities: 1 for the likeliest token, 0 for one that is filtered out. */

@@ -1,8 +1,9 @@
 import { mkdir } from "node:fs/promises";
 import { withCacheScratchPath } from "../../system/atomic.ts";
 import type { AttentionShape, Decoder, DecoderShape } from "../decoder/decoder.ts";
-import type { Logits, Span } from "../decoder/decoder-session.ts";
+import type { DecoderSession, Logits, Span } from "../decoder/decoder-session.ts";
 import { type AttentionState, cacheGroups, freedBlocks, shapeIn, stateOf } from "../decoder/layer-state.ts";
+import { drawsRightly } from "../gpu/draws-probe.ts";
 import { PROBE_ATTENTION, probeWindow } from "../gpu/window-probe.ts";
 import type { Value } from "../ops/builder.ts";
 import { type Target, TRAITS } from "../target.ts";
@@ -15,6 +16,7 @@ const WIDTH = 128;
 const RESIDUAL = 1024;
 const SHORTLIST = 4;
 const SCORED_ROWS = 60;
+const DRAWN_ROWS = 12;
 /** Enough for the longest sequence in the smallest blocks. */
 const BLOCKS_PER_SEQUENCE = 9;
 const SMALL_ATTENTION: AttentionShape & Pick<DecoderShape, "states"> = { heads: 4, kvHeads: 2, headSize: 16 };
@@ -24,6 +26,8 @@ const LOW_CAP = 1;
 
 /** The logits spread over several units. Rounding moves them by hundredths, and a lost KV cache by whole ones. */
 const TOLERANCE = 0.2;
+/** bf16 rounds eight times as coarsely as fp16, and moves them by a tenth. */
+const BFLOAT16_TOLERANCE = 0.4;
 
 type Forward = (net: Decoder, shape: DecoderShape) => Value;
 
@@ -36,6 +40,7 @@ export async function checkKnownAnswer(target: Target, scratchFolder: string, at
   // One sequence crosses into a new block while it decodes, and a sliding window then frees its first.
   const longPrompt = (slides ? 2 : 1) * TRAITS[target.device].blockTokens - 1;
   const contextTokens = longPrompt + 8;
+  const tolerance = target.activations === "bfloat16" ? BFLOAT16_TOLERANCE : TOLERANCE;
 
   async function check(shape: DecoderShape, logitsOf: Forward, failure: string): Promise<void> {
     const answerOf = (tried: Target) =>
@@ -47,7 +52,7 @@ export async function checkKnownAnswer(target: Target, scratchFolder: string, at
     const given = await answerOf(target);
     const known = await answerOf({ device: "cpu", precision: "fp32" });
     const error = Math.max(...given.map((row, index) => errorOf(row, known[index].values)));
-    if (!(error < TOLERANCE)) throw new Error(`${failure}: a known answer is off by ${error.toPrecision(2)}.`);
+    if (!(error < tolerance)) throw new Error(`${failure}: a known answer is off by ${error.toPrecision(2)}.`);
   }
 
   if (slides) {
@@ -68,7 +73,11 @@ export async function checkKnownAnswer(target: Target, scratchFolder: string, at
 
 /** The logits of three ragged passes, each of which needs what those before it left in the KV cache. */
 async function answer(shape: DecoderShape, target: Target, longPrompt: number, folder: string): Promise<Logits[]> {
-  const session = await openDecoder(folder, shape, { ...target, blockCount: 2 * BLOCKS_PER_SEQUENCE, threads: 1 });
+  const session: DecoderSession = await openDecoder(folder, shape, {
+    ...target,
+    blockCount: 2 * BLOCKS_PER_SEQUENCE,
+    threads: 1,
+  });
 
   const blocksOf = (sequence: number) =>
     Array.from({ length: BLOCKS_PER_SEQUENCE }, (_, index) => 2 * index + sequence).reverse();
@@ -87,7 +96,14 @@ async function answer(shape: DecoderShape, target: Target, longPrompt: number, f
     [span(0, longPrompt + 1, 1), span(1, 5, 1)],
   ];
   const copied = (row: Logits) => ({ ...row, values: row.values.slice() });
-  return passes.flatMap((spans) => session.run(spans).flat().map(copied));
+  try {
+    const rows = passes.flatMap((spans) => session.run(spans).flat().map(copied));
+    if (target.device !== "cpu" && !drawsRightly(session, span(1, 0, DRAWN_ROWS)))
+      throw new Error("It samples wrongly.");
+    return rows;
+  } finally {
+    session.close?.();
+  }
 }
 
 function forward(net: Decoder, shape: DecoderShape): Value {

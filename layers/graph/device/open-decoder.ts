@@ -3,17 +3,21 @@ import { openCpuSession } from "../cpu/session.ts";
 import type { DecoderShape } from "../decoder/decoder.ts";
 import { cacheGroups } from "../decoder/layer-state.ts";
 import { GpuDecoderSession } from "../gpu/decoder-session.ts";
-import { emptyKvCache } from "../gpu/kv-cache.ts";
+import { attentionFloats, emptyKvCache } from "../gpu/kv-cache.ts";
 import { openGpuSession } from "../gpu/session.ts";
 import { type Target, TRAITS } from "../target.ts";
 
-type DecoderOptions = Pick<Target, "device"> & { blockCount: number; slotCount?: number; threads?: number };
+type DecoderOptions = Pick<Target, "device" | "activations"> & {
+  blockCount: number;
+  slotCount?: number;
+  threads?: number;
+};
 
 /** Opens the graph that was saved in `folder`, with an empty KV cache. */
 export async function openDecoder(folder: string, shape: DecoderShape, options: DecoderOptions) {
   const { device, blockCount, threads } = options;
   if (device === "cpu") return new CpuDecoderSession(openCpuSession(folder, threads), shape, options);
-  const traits = TRAITS[device];
+  const traits = { ...TRAITS[device], floats: attentionFloats(options) };
   const cache = await emptyKvCache(folder, shape, traits, cacheGroups(shape, traits, blockCount));
   return new GpuDecoderSession(await openGpuSession(folder, device, cache), shape, traits, blockCount);
 }

@@ -1,14 +1,22 @@
 import type { DecoderShape } from "../decoder/decoder.ts";
-import { type DecoderSession, decoderFeeds, type Logits, type Span } from "../decoder/decoder-session.ts";
+import { type DecoderSession, decoderFeeds, type Logits, Overflow, type Span } from "../decoder/decoder-session.ts";
 import { type CacheGroup, cacheGroups, freedBlocks, groupPort } from "../decoder/layer-state.ts";
-import { list, type Tensor } from "../runtime.ts";
+import { list, rowsOf, type Tensor } from "../runtime.ts";
 import type { DeviceTraits } from "../target.ts";
 import type { AttentionPort } from "./decoder.ts";
+import { type DrawnRow, drawFeeds, drawnToken } from "./draws.ts";
 import { GROUP_TOKENS, groupCount } from "./selection.ts";
 import type { GpuSession } from "./session.ts";
 
 /** Every row copies back as many logit groups as the pass's longest shortlist, so a long one slows every row. */
 const MAX_SHORTLIST = 256;
+
+const ONE_LOGIT = { scored: 1, shortlist: 1, draws: undefined };
+
+const NO_VALUES = new Float32Array(0);
+const NOT_FINITE: Logits = { values: NO_VALUES };
+/** A row of which top-p or min-p kept no draw. */
+const UNDECIDED: Logits = { values: NO_VALUES };
 
 /** Runs a whole step, prefills and decodes alike, in one pass. */
 export class GpuDecoderSession implements DecoderSession {
@@ -30,38 +38,65 @@ export class GpuDecoderSession implements DecoderSession {
 
   run(spans: Span[]): Logits[][] {
     if (spans.length === 0) return [];
-    // Not every kernel takes an empty tensor, so a pass scores at least one row.
-    const scoresAny = spans.some(({ scored }) => scored > 0);
-    const rows = this.#pass(scoresAny ? spans : spans.with(0, { ...spans[0], scored: 1, shortlist: 1 }));
-    return spans.map(({ scored }) => rows.splice(0, scored));
+    // Every span is scored, so that an overflow shows in the step in which it reaches the KV cache.
+    const rows = this.#pass(spans.map((span) => (span.scored > 0 ? span : { ...span, ...ONE_LOGIT })));
+    const overflowed = spans.flatMap((_, index) => (rows[index].includes(NOT_FINITE) ? index : []));
+    if (overflowed.length > 0) throw new Overflow(overflowed);
+
+    // A second pass writes the same keys and values again, and gives the sampler every logit to go on with.
+    const undecided = spans.filter((_, index) => rows[index].includes(UNDECIDED));
+    const again = undecided.length > 0 ? this.#pass(undecided.map((span) => ({ ...span, draws: undefined }))) : [];
+    return spans.map((span, index) => again[undecided.indexOf(span)] ?? rows[index].slice(0, span.scored));
   }
 
-  #pass(spans: Span[]): Logits[] {
+  close(): void {
+    this.#session.close();
+  }
+
+  #pass(spans: Span[]): Logits[][] {
     const size = this.#shape.vocabularySize;
     const limit = Math.min(MAX_SHORTLIST, groupCount(size));
-    // The length of each scored row's shortlist, or 0 for a row that needs all its logits.
-    const lengths = spans.flatMap(({ scored, shortlist = Infinity }) =>
-      new Array<number>(scored).fill(shortlist <= limit ? shortlist : 0),
-    );
-    const longest = Math.max(1, ...lengths);
+    const isShortlisted = ({ shortlist = Infinity }: Span) => shortlist <= limit;
+    const drawnRows: DrawnRow[] = [];
+    const wholeRows: number[] = [];
+    let [rowCount, longest] = [0, 1];
+    for (const span of spans) {
+      for (let offset = 0; offset < span.scored; offset++, rowCount++) {
+        if (span.draws) drawnRows.push({ row: rowCount, offset, draws: span.draws });
+        else if (isShortlisted(span)) longest = Math.max(longest, span.shortlist ?? 1);
+        else wholeRows.push(rowCount);
+      }
+    }
+
     const outputs = this.#session({
       ...decoderFeeds(spans, this.#shape),
       ...attentionFeeds(spans),
       ...Object.fromEntries(this.cacheGroups.map((_, group) => this.#blockTableFeed(spans, group))),
+      ...drawFeeds(drawnRows),
       groupsWanted: { data: BigInt64Array.of(BigInt(longest)), shape: [1] },
-      wholeRows: list(lengths.flatMap((length, row) => (length === 0 ? [row] : []))),
+      wholeRows: list(wholeRows),
     });
-    const bestGroups = Array.from(outputs.bestGroups as BigInt64Array, Number);
-    const [bestLogits, wholeLogits] = [outputs.bestLogits, outputs.wholeLogits] as Float32Array[];
+    const bestGroups = outputs.bestGroups as BigInt64Array;
+    const bestLogits = rowsOf(outputs.bestLogits as Float32Array, longest * GROUP_TOKENS);
+    const wholeLogits = rowsOf(outputs.wholeLogits as Float32Array, size);
+    const drawn = rowsOf(outputs.drawn as Float32Array, outputs.drawn.length / Math.max(1, drawnRows.length));
 
-    let whole = 0;
-    return lengths.map((length, row) => {
-      const logits = bestLogits.subarray(row * longest * GROUP_TOKENS);
-      // The KV cache may hold such values too, so no later answer could be trusted.
-      if (!Number.isFinite(maximumOf(logits, 0))) throw new Error("The model overflows fp16. Use --device cpu.");
-      if (length === 0) return { values: wholeLogits.subarray(whole * size, ++whole * size) };
-      return shortlistOf(bestGroups.slice(row * longest, row * longest + length), logits);
-    });
+    const next = { row: 0, whole: 0, drawn: 0 };
+    function nextRow(span: Span): Logits {
+      const row = next.row++;
+      const logits = read(span, row);
+      return Number.isFinite(maximumOf(bestLogits[row], 0)) ? logits : NOT_FINITE;
+    }
+    function read(span: Span, row: number): Logits {
+      const { draws, shortlist = 0 } = span;
+      if (draws) {
+        const sampled = drawnToken(drawn[next.drawn++], draws);
+        return sampled === undefined ? UNDECIDED : { values: NO_VALUES, sampled };
+      }
+      if (!isShortlisted(span)) return { values: wholeLogits[next.whole++] };
+      return shortlistOf(bestGroups.subarray(row * longest, row * longest + shortlist), bestLogits[row]);
+    }
+    return spans.map((span) => Array.from({ length: span.scored }, () => nextRow(span)));
   }
 
   /**
@@ -94,19 +129,24 @@ function attentionFeeds(spans: Span[]): Record<AttentionPort, Tensor> {
   };
 }
 
+/** NaN if any of the group's logits is. */
 function maximumOf(logits: Float32Array, rank: number): number {
-  return Math.max(...logits.subarray(rank * GROUP_TOKENS, (rank + 1) * GROUP_TOKENS));
+  let largest = -Infinity;
+  for (let index = 0; index < GROUP_TOKENS; index++) largest = Math.max(largest, logits[rank * GROUP_TOKENS + index]);
+  return largest;
 }
 
 /** The logit groups come best first. Each has a logit as large as the last one's maximum, so none below that counts. */
-function shortlistOf(groups: number[], logits: Float32Array): Logits {
+function shortlistOf(groups: BigInt64Array, logits: Float32Array): Logits {
   const floor = maximumOf(logits, groups.length - 1);
   const entries: { token: number; value: number }[] = [];
-  for (let index = 0; index < groups.length * GROUP_TOKENS; index++) {
-    if (logits[index] < floor) continue;
-    const token = groups[Math.floor(index / GROUP_TOKENS)] * GROUP_TOKENS + (index % GROUP_TOKENS);
-    entries.push({ token, value: logits[index] });
+  for (let rank = 0; rank < groups.length; rank++) {
+    const first = Number(groups[rank]) * GROUP_TOKENS;
+    for (let index = 0; index < GROUP_TOKENS; index++) {
+      const value = logits[rank * GROUP_TOKENS + index];
+      if (value >= floor) entries.push({ token: first + index, value });
+    }
   }
   entries.sort((a, b) => a.token - b.token);
-  return { values: Float32Array.from(entries, ({ value }) => value), tokens: entries.map(({ token }) => token) };
+  return { values: new Float32Array(entries.map(({ value }) => value)), tokens: entries.map(({ token }) => token) };
 }

@@ -3,10 +3,15 @@ import { join } from "node:path";
 import { cacheNames, type DecoderShape } from "../decoder/decoder.ts";
 import { type CacheGroup, shapeIn } from "../decoder/layer-state.ts";
 import { ELEMENT_TYPES } from "../ops/onnx.ts";
-import type { DeviceTraits } from "../target.ts";
+import type { DeviceTraits, Target } from "../target.ts";
 import { elementCount } from "../weights/weight.ts";
 
 const ZEROS_FILE = "zeros.bin";
+
+/** The type of attention and of the KV cache. */
+export function attentionFloats({ activations }: Pick<Target, "activations">): "float16" | "bfloat16" {
+  return activations === "bfloat16" ? activations : "float16";
+}
 
 /**
  * The binding cannot keep a tensor on the device between runs, but the runtime keeps a graph's initializers there.

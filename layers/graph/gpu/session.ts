@@ -8,8 +8,11 @@ import { encodeExtraInitializers, type Initializer } from "../ops/onnx.ts";
 import { feedsOf, newSession, SESSION_OPTIONS, type Tensor, type Tensors } from "../runtime.ts";
 import type { Gpu } from "../target.ts";
 
-/** Runs a compiled graph, and gives copies of its outputs. It blocks the thread until the device is done. */
-export type GpuSession = (inputs: Tensors) => Record<string, Tensor["data"]>;
+export interface GpuSession {
+  /** Runs a compiled graph, and gives copies of its outputs. It blocks the thread until the device is done. */
+  (inputs: Tensors): Record<string, Tensor["data"]>;
+  close(): void;
+}
 
 /** Opens the graph in `folder`, with `state` among its initializers. */
 export async function openGpuSession(folder: string, device: Gpu, state: Initializer[]): Promise<GpuSession> {
@@ -26,10 +29,11 @@ export async function openGpuSession(folder: string, device: Gpu, state: Initial
   }
 
   const fetches = Object.fromEntries(session.outputMetadata.map(({ name }) => [name, null]));
-  return (inputs) => {
+  const run = (inputs: Tensors) => {
     const outputs = Object.entries(session.run(feedsOf(inputs), fetches, {}));
     return Object.fromEntries(outputs.map(([name, { data }]) => [name, data as Tensor["data"]]));
   };
+  return Object.assign(run, { close: () => session.dispose() });
 }
 
 export function gpuOptions(folder: string, device: Gpu): InferenceSession.SessionOptions {

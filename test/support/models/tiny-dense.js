@@ -94,8 +94,6 @@ export const TINY_DENSE = {
   },
   glm4: {
     config: { ...SIZES, model_type: "glm4", head_dim: 32 },
-    refusedOn: ["cuda", "webgpu"],
-    refusal: "overflows fp16",
   },
   granite: {
     config: {
