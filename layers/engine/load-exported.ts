@@ -17,8 +17,8 @@ type ExportedSpec = ExportedModel & { structure: Structure };
 
 /** An ONNX export's KV cache is not paged, so no prefix can be reused, and no draft token rolled back. */
 class ExportedEngine extends TextEngine {
-  override submit(...[{ job, requests }, emit]: Parameters<TextEngine["submit"]>) {
-    return super.submit({ job: { ...job, skipPrefixCache: true }, requests }, emit);
+  override submit(...[{ job, requests }, emit, fail]: Parameters<TextEngine["submit"]>) {
+    return super.submit({ job: { ...job, skipPrefixCache: true }, requests }, emit, fail);
   }
 }
 

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { ModelKind } from "../core/model-description.ts";
 import { metadataOf, readJson } from "../formats/model-files.ts";
+import { activationsOf } from "../models/describe/activations.ts";
 import { describeModel } from "../models/describe/describe.ts";
 import { EMBEDDING_DECODERS } from "../models/encoders/registry.ts";
 import { readTextSpec } from "../models/text/text-spec.ts";
@@ -8,7 +9,7 @@ import { explainOutOfMemory } from "../system/out-of-memory.ts";
 import { loadEncoder } from "./embedding/load.ts";
 import { onCpu } from "./load/footprint.ts";
 import { forThisProcessor, type LoadContext, type LoadedModel } from "./load/load-context.ts";
-import { loadDecoder, loadEncoderDecoder } from "./text/load.ts";
+import { FailedCheck, loadDecoder, loadEncoderDecoder } from "./text/load.ts";
 
 type Loader = (context: LoadContext) => Promise<LoadedModel>;
 
@@ -26,11 +27,19 @@ const LOADERS: Record<ModelKind, Loader> = {
 
 export async function loadModel(context: LoadContext): Promise<LoadedModel> {
   // A model that came by `pull` has not been vetted.
-  const { kind, refusals, cpuOnly, textOnly, quantization } = await describeModel(await metadataOf(context.model));
+  const description = await describeModel(await metadataOf(context.model));
+  const { kind, refusals, cpuOnly, textOnly, quantization } = description;
   const load = textOnly ? loadWithoutTower : LOADERS[kind];
   if (refusals.builtin) throw refusals.builtin;
   const options = { ...(cpuOnly ? onCpu(context.options) : context.options), prequantized: Boolean(quantization) };
-  return load({ ...context, options }).catch(explainOutOfMemory);
+  const activations = activationsOf(description, options);
+  try {
+    return await load({ ...context, options: { ...options, activations } });
+  } catch (error) {
+    if (activations !== "bfloat16" || !(error instanceof FailedCheck)) return explainOutOfMemory(error);
+    await context.hooks.request({ kind: "warning", message: `the model runs without bf16, in which ${error.message}` });
+    return loadModel({ ...context, options: { ...context.options, hasBfloat16: false } });
+  }
 }
 
 async function loadWithoutTower(context: LoadContext): Promise<LoadedModel> {

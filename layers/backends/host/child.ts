@@ -1,6 +1,7 @@
 // The process of one loaded model. A step blocks this thread, and a fault ends only this process.
 
 import { constants, getPriority, setPriority } from "node:os";
+import pLimit from "p-limit";
 import { PilotlightError } from "../../core/errors.ts";
 import type { LocalModel } from "../../core/model-source.ts";
 import { Compiled } from "../../engine/load/graph-cache.ts";
@@ -44,13 +45,18 @@ class Child {
   }
 
   async #load(model: LocalModel, options: LoadOptions): Promise<void> {
+    // A grant does not say which request it answers.
+    const oneAtATime = pLimit(1);
     const hooks: LoadHooks = {
       onStatus: (status) => this.#outbox.post(status),
       request: (request) =>
-        new Promise((resolve) => {
-          this.#onGranted = resolve;
-          this.#outbox.post({ type: "request", request });
-        }),
+        oneAtATime(
+          () =>
+            new Promise<void>((resolve) => {
+              this.#onGranted = resolve;
+              this.#outbox.post({ type: "request", request });
+            }),
+        ),
     };
     try {
       this.#core = new EngineCore(model.id, await loadModel({ model, options, hooks }), this.#outbox);

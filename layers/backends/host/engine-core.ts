@@ -80,7 +80,7 @@ export class EngineCore {
     };
     const submission = engine.submit(prepared, emit, (error) => this.#fail(id, error), job.caller?.id);
     this.#submissions.set(id, submission);
-    const { fingerprint } = this.#model;
+    const { fingerprint = this.#model.fingerprint } = engine;
     const { promptTokens, ignored } = submission;
     this.#outbox.post({
       type: "event",

@@ -23,6 +23,8 @@ export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: Pr
     switch (request.kind) {
       case "memory":
         return reserve(request.footprint);
+      case "warning":
+        return log.warn(request.message);
       case "graph":
         return stored?.graphs?.fetch(id, request.graph, onStatus);
       case "checkpoint":

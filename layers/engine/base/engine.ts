@@ -22,6 +22,8 @@ export interface Submission {
 export interface Engine<J extends Job = Job, Prepared = unknown> {
   readonly idle: boolean;
   readonly cache?: CacheUsage;
+  /** Replaces the model's, once the engine runs another graph than it was loaded with. */
+  readonly fingerprint?: string;
   /** Does whatever takes long before a job can start, such as tokenizing. Steps go on meanwhile. */
   prepare?(job: J, signal?: AbortSignal): Promise<Prepared>;
   /**

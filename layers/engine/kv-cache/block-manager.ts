@@ -63,6 +63,11 @@ export class BlockManager {
     }
   }
 
+  /** Empties the prefix cache. */
+  evictAll(): void {
+    while (this.#evictable.size > 0) this.#free.push(this.#evict());
+  }
+
   #evict(): number {
     const [block] = 2 * this.#lowPriority.size > this.#evictable.size ? this.#lowPriority : this.#evictable;
     this.#claim(block);

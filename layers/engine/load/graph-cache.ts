@@ -44,8 +44,8 @@ export async function findCompiledGraph(
   { shipped = false, part = "" } = {},
 ): Promise<CompiledGraph> {
   const { model, options, hooks } = context;
-  const { cacheFolder, precision, device, vnni } = options;
-  const variant = [device, vnni && "vnni", part].filter(Boolean).join("_");
+  const { cacheFolder, precision, device, vnni, activations } = options;
+  const variant = [device, vnni && "vnni", activations, part].filter(Boolean).join("_");
   const fingerprint = `${model.revision}-${precision}-${variant}-v${BUILDER_VERSION}`;
   const folder = join(graphsFolder(cacheFolder), fingerprint);
   const graph = { fingerprint, folder, scratchFolder: scratchFolderOf(cacheFolder) };

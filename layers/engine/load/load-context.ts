@@ -22,6 +22,8 @@ export interface LoadOptions extends MemoryOptions {
 export type HostRequest =
   /** Reserve memory. Asked once the model is known to be valid, and before its weights are loaded. */
   | { kind: "memory"; footprint: Footprint }
+  /** Log this for the operator. */
+  | { kind: "warning"; message: string }
   /** Download the compiled graph, if the store has it. */
   | { kind: "graph"; graph: GraphFolder }
   /** Download the checkpoint. */
@@ -37,7 +39,6 @@ export type HostRequest =
 
 export interface LoadHooks {
   onStatus(status: Status): void;
-  /** Only one request may be open at a time. */
   request(request: HostRequest): Promise<void>;
 }
 

@@ -1,5 +1,5 @@
 import type { Finish, TextJob } from "../../core/job.ts";
-import type { Logits } from "../../graph/decoder/decoder-session.ts";
+import type { Draws, Logits } from "../../graph/decoder/decoder-session.ts";
 import { optionsOf, Sequence } from "../base/sequence.ts";
 import type { GrammarMatcher } from "../grammar/token-mask.ts";
 import { Sampler } from "../sampling/sampler.ts";
@@ -51,6 +51,10 @@ export class Choice extends Sequence {
   /** How many top logits the sampler needs for the next `tokenCount` tokens. Logprobs and grammars need all. */
   shortlist(tokenCount: number): number | undefined {
     return this.#wantsLogprobs || this.#grammar ? undefined : this.#sampler.shortlist(tokenCount);
+  }
+
+  get draws(): Draws | undefined {
+    return this.#wantsLogprobs || this.#grammar ? undefined : this.#sampler.draws;
   }
 
   /** Consumes the next row of logits, to score a prompt token or to sample a new one. It overwrites the row. */

@@ -11,23 +11,29 @@ import { summarizeOrtError } from "../../graph/runtime.ts";
 import type { Target } from "../../graph/target.ts";
 import type { EncoderDecoderModel } from "../../models/encoders/t5.ts";
 import { type CompiledGraph, findCompiledGraph } from "../load/graph-cache.ts";
-import type { LoadContext, LoadedModel } from "../load/load-context.ts";
+import type { LoadContext, LoadedModel, LoadOptions } from "../load/load-context.ts";
 import { planEncoderDecoderMemory, planMemory } from "../load/memory-plan.ts";
 import { TokenizerEngine } from "../tokenizer/tokenizer-engine.ts";
 import { decoderGraphOf } from "./decoder-graph.ts";
 import { InputProcessor } from "./input-processor.ts";
+import { overflowRecovery } from "./overflow-recovery.ts";
 import { TextEngine } from "./text-engine.ts";
 
 export async function loadDecoder(shape: DecoderShape, context: LoadContext): Promise<LoadedModel> {
   const { model, options, hooks } = context;
-  const compiled = await findCompiledGraph(context, async () => (await decoderGraphOf(model.files, options)).graph);
+  const find = (context: LoadContext) =>
+    findCompiledGraph(context, async () => (await decoderGraphOf(model.files, context.options)).graph);
+  const compiled = await find(context);
   const plan = planMemory(shape, compiled.sizeBytes, options);
   const processor = await InputProcessor.load(model.files, shape, plan.maxSequenceTokens);
 
   await hooks.request({ kind: "memory", footprint: plan.footprint });
-  if (options.device !== "cpu") await checkGpu(options, options.cacheFolder, shape);
-  const session = await compiled.open((folder) => openDecoder(folder, shape, { ...options, ...plan }));
-  return loadedModel(compiled, new TextEngine(session, processor, options));
+  const check = (options: LoadOptions) => checkGpu(options, options.cacheFolder, shape);
+  const open = (folder: string, options: LoadOptions) => openDecoder(folder, shape, { ...options, ...plan });
+  if (options.device !== "cpu") await check(options);
+  const session = await compiled.open((folder) => open(folder, options));
+  const recover = overflowRecovery(context, { footprint: plan.footprint, find, check, open });
+  return loadedModel(compiled, new TextEngine(session, processor, { ...options, recover }));
 }
 
 export async function loadEncoderDecoder(spec: EncoderDecoderModel, context: LoadContext): Promise<LoadedModel> {
@@ -51,10 +57,13 @@ export function loadedModel({ fingerprint }: CompiledGraph, text: TextEngine): L
   return { fingerprint, engines: { text, tokenizer } };
 }
 
+/** A GPU has failed its known-answer test. */
+export class FailedCheck extends PilotlightError {}
+
 export async function checkGpu(target: Target, cacheFolder: string, shape?: DecoderShape): Promise<void> {
   await checkKnownAnswer(target, join(cacheFolder, "drafts"), shape).catch((cause: unknown) => {
     if (cause instanceof PilotlightError) throw cause;
-    throw new PilotlightError(
+    throw new FailedCheck(
       "internal_error",
       `${target.device} failed its check: ${summarizeOrtError(messageOf(cause))}`,
     );

@@ -1,7 +1,8 @@
+import { PilotlightError } from "../../core/errors.ts";
 import type { TextJob } from "../../core/job.ts";
 import type { CacheUsage } from "../../core/usage.ts";
-import type { DecoderSession, Logits, Span } from "../../graph/decoder/decoder-session.ts";
-import type { Engine, Submission } from "../base/engine.ts";
+import { type DecoderSession, type Logits, Overflow, type Span } from "../../graph/decoder/decoder-session.ts";
+import type { Engine, Fail, Submission } from "../base/engine.ts";
 import { ropePositionAt } from "../base/placeholder-range.ts";
 import type { StructuredOutputManager } from "../grammar/structured-output.ts";
 import type { GrammarMatcher } from "../grammar/token-mask.ts";
@@ -12,10 +13,16 @@ import { Beam, BeamSearch } from "./beam-search.ts";
 import { Choice } from "./choice.ts";
 import type { GenerationRequest, InputProcessor } from "./input-processor.ts";
 import { type Emit, OutputProcessor } from "./output-processor.ts";
+import type { Recover } from "./overflow-recovery.ts";
 import { TimeLimit } from "./time-limit.ts";
 
 /** A session that may run asynchronously. */
 export type EngineSession = Omit<DecoderSession, "run"> & { run(spans: Span[]): Logits[][] | Promise<Logits[][]> };
+
+interface EngineOptions {
+  speculates: boolean;
+  recover?: Recover;
+}
 
 export interface PreparedJob {
   job: TextJob;
@@ -27,16 +34,21 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
   readonly processor: InputProcessor;
   readonly cacheManager: CacheManager;
   readonly scheduler: Scheduler<Choice | Beam>;
-  readonly #session: EngineSession;
+  fingerprint: string | undefined;
+  #session: EngineSession;
+  readonly #recover: Recover | undefined;
+  /** By the job, which is its sequences' `group`. */
+  readonly #failJob = new WeakMap<object, Fail>();
   /** Whether a sequence that runs alone has draft tokens verified in the same step. */
   readonly #speculates: boolean;
   #structuredOutputLoad: Promise<StructuredOutputManager> | undefined;
   #structuredOutput: StructuredOutputManager | undefined;
 
-  constructor(session: EngineSession, processor: InputProcessor, { speculates }: { speculates: boolean }) {
+  constructor(session: EngineSession, processor: InputProcessor, { speculates, recover }: EngineOptions) {
     this.cacheManager = CacheManager.for(session);
     this.scheduler = new Scheduler(this.cacheManager, session.traits);
     this.#session = session;
+    this.#recover = recover;
     this.processor = processor;
     this.#speculates = speculates;
   }
@@ -65,7 +77,7 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     return { job, requests };
   }
 
-  submit({ job, requests }: PreparedJob, emit: Emit): Submission {
+  submit({ job, requests }: PreparedJob, emit: Emit, fail: Fail): Submission {
     const outputs = requests.map((request) => new OutputProcessor(job, request, this.processor.tokenizer, emit));
     const firsts = requests.filter(({ isFirstChoice }) => isFirstChoice);
     const sequences = (job.beams ?? 1) > 1 ? this.#search(job, firsts, outputs) : this.#sample(job, requests, outputs);
@@ -73,6 +85,10 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     const cancel = () => {
       for (const sequence of sequences()) this.scheduler.remove(sequence);
     };
+    this.#failJob.set(job, (error) => {
+      cancel();
+      fail(error);
+    });
     return { promptTokens: firsts.reduce((sum, { prompt, source }) => sum + (source ?? prompt).length, 0), cancel };
   }
 
@@ -80,6 +96,32 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     // The vision encoder does one tile or block a step, so that the other sequences keep decoding.
     this.scheduler.nextToEncode()?.awaitedImage?.embeddings.advance();
     const chunks = this.scheduler.schedule();
+    try {
+      return this.#run(chunks);
+    } catch (error) {
+      if (!(error instanceof Overflow && this.#recover)) throw error;
+      return this.#startOver(
+        this.#recover,
+        error.spans.map((index) => chunks[index].sequence.group),
+      );
+    }
+  }
+
+  /** After an overflow, every sequence is computed again in a new session. Only a job that would overflow again fails. */
+  async #startOver(recover: Recover, overflowedJobs: object[]): Promise<void> {
+    this.#session.close?.();
+    const { session, fingerprint, isWider } = await recover();
+    this.#session = session;
+    this.fingerprint = fingerprint;
+    for (const job of new Set(isWider ? [] : overflowedJobs)) {
+      const message = "The model's values overflow on this GPU for this input. Use another model, or --device cpu.";
+      this.#failJob.get(job)?.(new PilotlightError("unsupported_model", message));
+    }
+    for (const sequence of this.scheduler.running.toReversed()) this.scheduler.preempt(sequence);
+    for (const { pool } of this.cacheManager.groups) pool.evictAll();
+  }
+
+  #run(chunks: Chunk<Choice | Beam>[]): void | Promise<void> {
     // A batch already shares its pass over the weights, which is all that draft tokens would gain.
     const drafts = this.#speculates && chunks.length === 1 ? this.#propose(chunks[0]) : [];
     const logits = this.#session.run(
@@ -93,6 +135,7 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
         ropePositionAt: (index: number) => ropePositionAt(sequence.placeholders, index),
         scored: sequence.logitsWanted(count) + drafts.length,
         shortlist: sequence instanceof Choice ? sequence.shortlist(1 + drafts.length) : undefined,
+        draws: sequence instanceof Choice ? sequence.draws : undefined,
       })),
     );
     const update = (rows: Logits[][]) => {

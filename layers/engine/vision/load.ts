@@ -13,11 +13,12 @@ import type { VisionSpec } from "../../models/vision/vision-model.ts";
 import { readTemplateFile } from "../chat/template-file.ts";
 import { BackgroundTokenizer } from "../inputs/background-tokenizer.ts";
 import { findCompiledGraph } from "../load/graph-cache.ts";
-import type { LoadContext, LoadedModel } from "../load/load-context.ts";
+import type { LoadContext, LoadedModel, LoadOptions } from "../load/load-context.ts";
 import { planMemory } from "../load/memory-plan.ts";
 import { readGenerationConfig } from "../text/generation-config.ts";
 import { InputProcessor, type TextAssets } from "../text/input-processor.ts";
 import { checkGpu, loadedModel } from "../text/load.ts";
+import { overflowRecovery } from "../text/overflow-recovery.ts";
 import { TextEngine } from "../text/text-engine.ts";
 import { Tokenizer } from "../tokenizer/tokenizer.ts";
 import { ENCODER_CACHE_BYTES, MultimodalProcessor } from "./multimodal-processor.ts";
@@ -40,11 +41,13 @@ export async function loadVisionModel(context: LoadContext): Promise<LoadedModel
   const shape = { ...language.shape, inputEmbedsWidth: language.width };
 
   if (options.compilesOnly && deferredEncoder) await findDeferredEncoder(model, context);
-  const compiled = await findCompiledGraph(context, async () => {
-    const checkpoint = await openCheckpoint(filesOf(files, language));
-    const decoder = buildDecoder(shape, options, (net) => language.forward(net, checkpoint));
-    return inSubfolders({ decoder, ...(!deferredEncoder && (await buildVisionEncoder(model, files, options))) });
-  });
+  const find = (context: LoadContext) =>
+    findCompiledGraph(context, async () => {
+      const checkpoint = await openCheckpoint(filesOf(files, language));
+      const decoder = buildDecoder(shape, context.options, (net) => language.forward(net, checkpoint));
+      return inSubfolders({ decoder, ...(!deferredEncoder && (await buildVisionEncoder(model, files, options))) });
+    });
+  const compiled = await find(context);
   // The vision encoder needs room too.
   const shared = { ...options, oneJobAtATime: false };
   const { maxSequenceTokens, footprint, ...plan } = planMemory(shape, compiled.sizeBytes, shared);
@@ -55,15 +58,19 @@ export async function loadVisionModel(context: LoadContext): Promise<LoadedModel
   const visionBytes = encoderBytes(model, budget, options, hasFp8(quantization));
   const overheadBytes = footprint.overheadBytes + visionBytes + ENCODER_CACHE_BYTES;
   await hooks.request({ kind: "memory", footprint: { ...footprint, overheadBytes } });
-  if (options.device !== "cpu") await checkGpu(options, options.cacheFolder, language.shape);
+  const check = (options: LoadOptions) => checkGpu(options, options.cacheFolder, language.shape);
+  const open = (folder: string, options: LoadOptions) =>
+    openDecoder(join(folder, "decoder"), shape, { ...options, ...plan });
+  if (options.device !== "cpu") await check(options);
   await checkAttention(options);
   const { session, opened } = await compiled.open(async (folder) => ({
-    session: await openDecoder(join(folder, "decoder"), shape, { ...options, ...plan }),
+    session: await open(folder, options),
     opened: deferredEncoder ? undefined : openVisionEncoder(folder, model, options),
   }));
   const encoder = opened ? async () => opened : deferVisionEncoder(model, context);
 
-  const engine = new TextEngine(session, processor, options);
+  const recover = overflowRecovery(context, { footprint: { ...footprint, overheadBytes }, find, check, open });
+  const engine = new TextEngine(session, processor, { ...options, recover });
   const multimodal = new MultimodalProcessor({
     model,
     encoder,
