@@ -4,10 +4,11 @@ import { functionMachineOf } from "../../layers/config/function-pool.ts";
 import { hasVnni } from "../../layers/config/instance-type.ts";
 import { machineOf } from "../../layers/config/pool-machine.ts";
 import { PilotlightError } from "../../layers/core/errors.ts";
-import type { Placement } from "../../layers/core/model-description.ts";
 import { describeName, type HubName } from "../../layers/core/model-name.ts";
-import type { Precision } from "../../layers/core/precision.ts";
+import { BFLOAT16_CAPABILITY } from "../../layers/core/precision.ts";
 import { BUILDER_VERSION } from "../../layers/graph/ops/builder.ts";
+import type { Target } from "../../layers/graph/target.ts";
+import { activationsOf } from "../../layers/models/describe/activations.ts";
 import { storedFingerprints } from "../../layers/store/cache/stored-graphs.ts";
 import type { Store } from "../../layers/store/store.ts";
 import type { CompileOrder } from "../shared/compile-order.ts";
@@ -29,8 +30,9 @@ export async function compileStepsOf(store: Store, name: HubName, settings: Depl
     const stored = await storedFingerprints(store, revision);
     // Only a decoder is sure to be compiled at its pool's own precision.
     const isDecoder = ["text", "vision"].includes(description.kind);
-    const lacks = ({ device }: Placement, precision: Precision) => {
-      const pattern = new RegExp(`-${isDecoder ? precision : "\\w+"}-${device}(_vnni)?-v${BUILDER_VERSION}$`);
+    const lacks = (target: Target) => {
+      const variant = [target.device, activationsOf(description, target)].filter(Boolean).join("_");
+      const pattern = new RegExp(`-${isDecoder ? target.precision : "\\w+"}-${variant}(_vnni)?-v${BUILDER_VERSION}$`);
       return !stored.some((fingerprint) => pattern.test(fingerprint));
     };
 
@@ -40,12 +42,21 @@ export async function compileStepsOf(store: Store, name: HubName, settings: Depl
     for (const placed of [placements.function, placements.worker]) {
       if (placed?.engine !== "builtin") continue;
       const pool = settings.pools[placed.pool];
-      const { device, precision } = pool.device === "lambda" ? functionMachineOf(pool) : machineOf(pool);
-      if (!lacks(placed, precision)) continue;
+      const machine = pool.device === "lambda" ? functionMachineOf(pool) : machineOf(pool);
+      const { device, computeCapability = Infinity } = machine;
+      const precision = placed.fallbackPrecision ?? machine.precision;
+      const hasBfloat16 = device === "cuda" && computeCapability >= BFLOAT16_CAPABILITY;
+      if (!lacks({ device: placed.device, precision, hasBfloat16 })) continue;
       if (pool.device === "lambda") {
         steps.function = { pool: placed.pool, model };
       } else {
-        const order: CompileOrder = { model, device, precision, hasVnni: pool.instanceTypes.every(hasVnni) };
+        const order: CompileOrder = {
+          model,
+          device,
+          precision,
+          hasBfloat16,
+          hasVnni: pool.instanceTypes.every(hasVnni),
+        };
         steps.worker = JSON.stringify(order);
       }
     }

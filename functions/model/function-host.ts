@@ -1,5 +1,6 @@
 import { rm } from "node:fs/promises";
 import type { Logger } from "pino";
+import { Planner } from "../../layers/backends/host/planner.ts";
 import { compileAhead } from "../../layers/backends/host/start-builtin.ts";
 import type { Settings } from "../../layers/config/settings.ts";
 import { messageOf, PilotlightError } from "../../layers/core/errors.ts";
@@ -44,8 +45,16 @@ export class FunctionHost {
   async compile(model: string): Promise<void> {
     await this.#unloadAll();
     const compile = async () => {
-      const { catalog, target } = await this.#local;
-      const options = { ...target, ...LOAD_OPTIONS, speculates: false, cacheFolder: cacheFolderOf(this.#settings) };
+      const { catalog, machine, target } = await this.#local;
+      const { plan } = await new Planner(catalog, machine).open({ name: model }, () => {});
+      const precision = plan.placement.fallbackPrecision ?? target.precision;
+      const options = {
+        ...target,
+        precision,
+        ...LOAD_OPTIONS,
+        speculates: false,
+        cacheFolder: cacheFolderOf(this.#settings),
+      };
       await compileAhead(catalog, model, options, this.#log);
     };
     await compile().catch(async (error: unknown) => {

@@ -32,8 +32,8 @@ export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): 
       const installed = await site.engines();
       const engines = model.engines.filter((engine) => installed.includes(engine));
       try {
-        const { engine, memoryBytes, contextTokens } = await placeForRequest(model, metadata, site);
-        return reportOf(model, metadata, { engines, engine, memoryBytes, contextTokens });
+        const { engine, fallbackPrecision, memoryBytes, contextTokens } = await placeForRequest(model, metadata, site);
+        return reportOf(model, metadata, { engines, engine, fallbackPrecision, memoryBytes, contextTokens });
       } catch (error) {
         if (error instanceof PilotlightError)
           refused.push(reportOf(model, metadata, { engines, reason: error.message }));

@@ -3,6 +3,7 @@ import { gpuProbe } from "../../layers/backends/host/gpu-probe.ts";
 import { LocalMachine } from "../../layers/backends/host/local-machine.ts";
 import type { Settings } from "../../layers/config/settings.ts";
 import { PilotlightError } from "../../layers/core/errors.ts";
+import { DEFAULT_PRECISION } from "../../layers/core/precision.ts";
 import { machineBytes } from "../../layers/engine/load/footprint.ts";
 import { cacheFolderOf } from "./store.ts";
 
@@ -14,7 +15,7 @@ const GPU_MEMORY_SHARE = 0.95;
 
 /** Finds this machine's devices and memory. Without `checksGpu`, ONNX Runtime is taken to work on any GPU that is here. */
 export async function openMachine(settings: Settings, { checksGpu = settings.engines.includes("builtin") } = {}) {
-  const { engines, vllmArgs, precision, kvCacheTokens, memoryMegabytes } = settings;
+  const { engines, vllmArgs, precision = DEFAULT_PRECISION, kvCacheTokens, memoryMegabytes } = settings;
   const probe = gpuProbe(cacheFolderOf(settings));
   const found = settings.device === "cpu" ? undefined : await probe.nvidia();
   if (settings.device === "cuda" && !found && !checksGpu) {
@@ -30,7 +31,14 @@ export async function openMachine(settings: Settings, { checksGpu = settings.eng
   const card = found && { ...found, budgetBytes: budgetOf(found.freeBytes * GPU_MEMORY_SHARE) };
   // A GPU whose memory is unknown is taken to share the machine's.
   const memoryBytes = card && choice.device !== "cpu" ? card.budgetBytes : budgetOf(machineBytes() * MEMORY_SHARE);
-  const target = { device: choice.device, precision, memoryBytes, kvCacheTokens };
-  const machine = new LocalMachine({ ...target, engines, vllmArgs, card, choosesDevice: settings.device === "auto" });
+  const target = { device: choice.device, hasBfloat16: choice.hasBfloat16, precision, memoryBytes, kvCacheTokens };
+  const machine = new LocalMachine({
+    ...target,
+    engines,
+    vllmArgs,
+    card,
+    choosesDevice: settings.device === "auto",
+    mayUseQ4: !settings.precision,
+  });
   return { machine, choice, target };
 }

@@ -27,19 +27,21 @@ export interface Placements {
 export function placeInPools(model: ModelDescription, repository: string, settings: Deployment): Placements {
   const matching = requireMatchingPools(settings, repository);
   const refusals: Refusal[] = [];
-  function firstOf(machines: (readonly [string, Machine])[], place: typeof placeModel): Placed | undefined {
-    for (const [pool, machine] of machines) {
+  function placeIn(machines: (readonly [string, Machine])[], place: typeof placeModel): Placed[] {
+    return machines.flatMap(([pool, machine]) => {
       const outcome = tryToPlace(model, machine, place);
       if (!(outcome instanceof PilotlightError)) return { ...outcome, pool };
       refusals.push({ pool, machine, error: outcome });
-    }
-    return undefined;
+      return [];
+    });
   }
 
   const functions = functionPoolsOf(matching).map(([name, pool]) => [name, functionMachineOf(pool)] as const);
   const workers = workerPoolsOf(matching).map(([name, pool]) => [name, assumedMachineOf(pool)] as const);
-  const small = firstOf(functions, placeInFunction);
-  const worker = firstOf(workers, placeModel);
+  const tiers = [placeIn(functions, placeInFunction), placeIn(workers, placeModel)];
+  // A model falls back to q4 only if no pool holds it otherwise.
+  const fitsSomewhere = tiers.flat().some(({ fallbackPrecision }) => !fallbackPrecision);
+  const [small, worker] = tiers.map((tier) => tier.find((placed) => !(fitsSomewhere && placed.fallbackPrecision)));
   const first = small ?? worker;
   if (first) {
     // A GPU is not worth waking for a model that would run beside it.
@@ -55,7 +57,8 @@ export function placeInPools(model: ModelDescription, repository: string, settin
 /** A function takes only what is sure to fit. To compile a model, its disk must hold the checkpoint and the graph. */
 function placeInFunction(model: ModelDescription, machine: Machine): Placement {
   const placement = placeModel(model, machine);
-  const { device, precision, memoryBytes: roomBytes } = machine;
+  const { device, memoryBytes: roomBytes } = machine;
+  const precision = placement.fallbackPrecision ?? machine.precision;
   const setup = { engine: "builtin", device, precision, shards: 1, roomBytes } as const;
   const refuse = (code: "unsupported_model" | "model_too_large", message: string) =>
     new PilotlightError(code, message, { param: "model" });

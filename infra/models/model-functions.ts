@@ -66,7 +66,7 @@ function createHandler(scope: Construct, id: string, props: ModelFunctionsProps 
       PILOTLIGHT_CACHE: "/tmp/pilotlight",
       PILOTLIGHT_ENGINES: "builtin",
       PILOTLIGHT_DEVICE: "cpu",
-      PILOTLIGHT_PRECISION: pool.precision,
+      ...(pool.precision && { PILOTLIGHT_PRECISION: pool.precision }),
       PILOTLIGHT_MEMORY_MB: String(Math.floor(functionMachineOf(pool).memoryBytes / 1e6)),
       // A model stays loaded for as long as its instance is warm.
       PILOTLIGHT_IDLE_SECONDS: "0",

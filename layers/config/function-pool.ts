@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import type { Machine, ModelKind } from "../core/model-description.ts";
-import { Precision } from "../core/precision.ts";
+import { DEFAULT_PRECISION, Precision } from "../core/precision.ts";
 import { fields, patterns, wholeNumber } from "./json-schemas.ts";
 
 /** The most that a new account may give a function. More would fail its first deployment. */
@@ -21,7 +21,7 @@ export const FunctionPool = fields({
   device: z.literal("lambda"),
   models: patterns.min(1, 'give at least one name, or "*" for all').default(["*"]),
   memorySize: wholeNumber(1024, 10_240).default(NEW_ACCOUNT_MEMORY_MIB),
-  precision: Precision.exclude(["fp16"], "use fp32, q8 or q4").default("q8"),
+  precision: Precision.exclude(["fp16"], "use fp32, q8 or q4").optional(),
 });
 export type FunctionPool = z.output<typeof FunctionPool>;
 
@@ -32,7 +32,8 @@ export function functionMachineOf({ memorySize, precision }: FunctionPool): Mach
     device: "cpu",
     memoryBytes,
     gpuCount: 0,
-    precision,
+    precision: precision ?? DEFAULT_PRECISION,
+    mayUseQ4: !precision,
     pinned: true,
     oneJobAtATime: true,
   };

@@ -1,6 +1,7 @@
 // What a pool's worker has to run a model with, and the cheapest pool for a model.
 
 import type { Machine, Placement } from "../core/model-description.ts";
+import { DEFAULT_PRECISION } from "../core/precision.ts";
 import type { PoolSettings } from "./deployment.ts";
 import { DOLLARS_PER_HOUR, gpuMemoryMibOf, leastMemoryGibOf } from "./instance-type.ts";
 import { enginesOf, gpuCountOf, type PoolShape } from "./pool-engines.ts";
@@ -29,7 +30,7 @@ export interface PoolAdvice extends Placement {
 
 /** The least of a pool's instance types. A GPU of unknown size has no limit here, and its worker judges what fits. */
 export function machineOf(pool: PoolShape & Pick<PoolSettings, "precision">): Machine {
-  const { device, instanceTypes, precision = "q8" } = pool;
+  const { device, instanceTypes, precision = DEFAULT_PRECISION } = pool;
   const gpuCount = gpuCountOf(pool);
   const mibOf = (type: string) =>
     device === "gpu" ? gpuCount * (gpuMemoryMibOf(type) ?? Infinity) : 1024 * leastMemoryGibOf(type);
@@ -46,16 +47,18 @@ export function machineOf(pool: PoolShape & Pick<PoolSettings, "precision">): Ma
     ...(device === "gpu" && isT4 && { builtinMemoryBytes: memoryBytes / gpuCount - T4_ATTENTION_BYTES }),
     engines: enginesOf(pool),
     precision,
+    mayUseQ4: !pool.precision,
     pinned: true,
   };
 }
 
-/** The cheapest GPU pool that serves a model. `place` gives nothing for a machine that cannot. */
+/** The cheapest GPU pool that serves a model at the default precision. `place` gives nothing for a machine that cannot. */
 export function smallestPool(id: string, place: (machine: Machine) => Placement | undefined): PoolAdvice | undefined {
   for (const [instanceType, dollarsPerHour] of Object.entries(DOLLARS_PER_HOUR)) {
     const placement = place(machineOf({ device: "gpu", engine: "auto", instanceTypes: [instanceType] }));
     // A larger GPU is not worth its price to a model that would run beside it.
-    if (!placement || (placement.device === "cpu" && instanceType !== CHEAPEST)) continue;
+    if (!placement || placement.fallbackPrecision || (placement.device === "cpu" && instanceType !== CHEAPEST))
+      continue;
     const [repository] = id.split(/[:@]/);
     const setting = `{ "instanceTypes": ["${instanceType}"], "models": [${JSON.stringify(repository)}] }`;
     return { ...placement, instanceType, dollarsPerHour, setting };

@@ -111,7 +111,7 @@ const Settings = z.object({
     .default([...ENGINE_NAMES]),
   vllmArgs: jsonList.pipe(VllmArgs).default([]),
   device: z.enum(["auto", "cpu", "webgpu", "cuda"], "use auto, cpu, webgpu or cuda").default("auto"),
-  precision: Precision.default("q8"),
+  precision: Precision.optional(),
   threads: wholeNumber(1, 1024).optional(),
   speculation: z.enum(["on", "off"], "use on or off").default("on"),
   kvCacheTokens: wholeNumber(64, 4_194_304).optional(),

@@ -229,6 +229,8 @@ export interface Status {
   /** Mirroring is from the Hub to the store, starting is of a worker, and fetching is from a bucket to this machine. */
   phase: "mirroring" | "pushing" | "verifying" | "starting" | "fetching" | "compiling" | "loading";
   progress?: { doneBytes: number; totalBytes: number };
+  /** A sentence about how the model will run. */
+  note?: string;
 }
 
 /** The job is valid for its model and has been queued. From here on it fails only if the machine does. */
@@ -310,8 +312,8 @@ export function choiceCount(job: Job): number {
   return job.kind === "embedding" ? job.inputs.length : 1;
 }
 
-export function describeStatus({ model, phase, progress }: Status): string {
-  if (!progress) return `${phase} ${model}`;
+export function describeStatus({ model, phase, progress, note }: Status): string {
+  if (!progress) return note ? `${phase} ${model}. ${note}` : `${phase} ${model}`;
   const percent = Math.floor((100 * progress.doneBytes) / progress.totalBytes);
   return `${phase} ${model}: ${percent}% of ${describeSize(progress.totalBytes)}`;
 }

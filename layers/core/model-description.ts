@@ -48,6 +48,8 @@ export interface ModelDescription {
   tensorParallelSizes: number[];
   /** Whether vLLM runs it only on a GPU that has bfloat16. */
   needsBfloat16?: boolean;
+  /** For a decoder of the built-in engine, what is known of its values' range, if that may be more than fp16's. */
+  range?: "trained in bf16" | "overflows fp16";
   /** Whether the built-in engine runs it on the CPU, even beside a GPU. */
   cpuOnly?: boolean;
   /** Set for a vision model of which the built-in engine runs the language model alone. */
@@ -95,6 +97,8 @@ export interface Machine {
   gpuCount: number;
   /** The built-in engine's. */
   precision: Precision;
+  /** Set if no precision was named, so that a model that fits only at q4 may run at that. */
+  mayUseQ4?: boolean;
   /** The size of a model's KV cache, if the operator has set one. */
   kvCacheTokens?: number;
   /** Set for a function. With no other job beside it, a model's context may take all the memory that is left. */
@@ -109,6 +113,8 @@ export interface Machine {
 export interface Placement {
   engine: EngineName;
   device: Device;
+  /** Replaces the machine's precision, at which the model does not fit. */
+  fallbackPrecision?: "q4";
   /** An estimate, with the KV cache. */
   memoryBytes: number;
   /** The model's own context, or as much of it as fits. */

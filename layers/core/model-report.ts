@@ -19,6 +19,7 @@ export function modelReportSchema() {
       .object({
         engines: z.array(Engine).describe("Those of `engines` that are installed."),
         engine: Engine.optional().describe("The one that would run it."),
+        fallbackPrecision: z.literal("q4").optional().describe("Set if it would run at this, since q8 does not fit."),
         memoryBytes: z.number().optional(),
         contextTokens: z.int().optional().describe("As much of the context as fits."),
         reason: z.string().optional().describe("Why none would, and what would serve it."),

@@ -3,10 +3,12 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { LocalMachine } from "../../layers/backends/host/local-machine.ts";
 import { ModelHost } from "../../layers/backends/host/model-host.ts";
 import { ModelProcess } from "../../layers/backends/host/model-process.ts";
 import { Router } from "../../layers/backends/router.ts";
 import { ModelResolver, STOCK_MODELS } from "../../layers/config/model-resolver.ts";
+import { Q4_NOTE } from "../../layers/core/precision.ts";
 import { Catalog } from "../../layers/store/catalog/catalog.ts";
 import { embeddingJob } from "../support/contracts/encoder-conformance.js";
 import { readRecord } from "../support/data/records.js";
@@ -53,6 +55,7 @@ function startHost({ defaultModels: served, ...options } = {}) {
 
   return {
     logged,
+    loaded: () => host.loaded(),
     pidsOf: (name) => logged("loading model").flatMap(({ model, modelPid }) => (model === name ? modelPid : [])),
     eventsOf,
     async ask(model, fields) {
@@ -246,4 +249,19 @@ test("jobs that wait while a default model is fetched count against the queue", 
   void host.eventsOf(tokenJob([1], 1));
   await opened;
   await expect(host.eventsOf(tokenJob([1], 1))).rejects.toMatchObject({ code: "queue_full" });
+});
+
+test("a model that is placed at q4 runs at it, and the log, its status and ps say so", async () => {
+  const machine = new LocalMachine({ device: "cpu", precision: "q8", memoryBytes: 8e9 });
+  const place = machine.place.bind(machine);
+  machine.place = async (model) => {
+    const plan = await place(model);
+    return { ...plan, placement: { ...plan.placement, fallbackPrecision: "q4" } };
+  };
+  const { eventsOf, logged, loaded } = startHost({ machine, precision: "q8" });
+  const events = await eventsOf(tokenJob(prompt, 1, { model: "a" }));
+  expect(events).toContainEqual({ type: "status", model: "a", phase: "loading", note: Q4_NOTE });
+  expect(events.find(({ type }) => type === "accepted").fingerprint).toContain("-q4-");
+  expect(logged(Q4_NOTE)).toMatchObject([{ model: "a" }]);
+  expect(loaded()).toMatchObject([{ precision: "q4" }]);
 });

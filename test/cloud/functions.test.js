@@ -41,7 +41,7 @@ test("the mirror compiled one graph for the function and one for the GPU, in ste
   await mirrorsEnded();
   const stored = (source) => cloud.logs(source, "stored compiled graph").map(({ fingerprint }) => fingerprint);
   expect(stored("Models")).toEqual([expect.stringContaining("-q8-cpu-")]);
-  expect(stored("compiler")).toEqual([expect.stringContaining("-q8-cuda-")]);
+  expect(stored("compiler")).toEqual([expect.stringContaining("-q8-cuda_bfloat16-")]);
   const order = cloud.lines.filter(({ source }) => source.includes("Models")).map(({ text }) => text);
   expect(order.join("\n")).toMatch(/stored compiled graph.*loading model/s);
 });

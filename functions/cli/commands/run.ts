@@ -6,6 +6,7 @@ import { ModelResolver } from "../../../layers/config/model-resolver.ts";
 import { PilotlightError } from "../../../layers/core/errors.ts";
 import type { Backend, Message, Prompt, TextJob } from "../../../layers/core/job.ts";
 import type { Attachment } from "../../../layers/core/media-job.ts";
+import { Q4_NOTE } from "../../../layers/core/precision.ts";
 import { createLocalHost } from "../../shared/local-host.ts";
 import { createLog } from "../../shared/log.ts";
 import { ProgressDisplay } from "../terminal/progress.ts";
@@ -71,7 +72,8 @@ async function withHost(
     [model],
   );
   const { host, choice } = await createLocalHost(settings, folders, createLog("silent"), progress.show);
-  host.events.once("loaded", (_model, _seconds, { engine, device }) => {
+  host.events.once("loaded", (_model, _seconds, { engine, device, fallbackPrecision }) => {
+    if (fallbackPrecision) progress.say(Q4_NOTE);
     const reason = engine === "builtin" && device === choice.device ? ` ${choice.reason}` : "";
     if (process.stderr.isTTY)
       progress.say(`Running on ${engine}, on ${device === "cpu" ? "the CPU" : "a GPU"}.${reason}`);

@@ -1,5 +1,6 @@
 import { describeSize } from "../../../layers/core/byte-size.ts";
 import type { ModelReport } from "../../../layers/core/model-report.ts";
+import { Q4_NOTE } from "../../../layers/core/precision.ts";
 import { printable } from "./printable.ts";
 
 /** A row with no text is left out. */
@@ -42,6 +43,7 @@ function needsOf(report: ModelReport): Row[] {
     ["Gated", gated],
     ["Memory", memoryOf(memoryBytes)],
     ["Here", hereOf(report)],
+    ["", report.here.fallbackPrecision && Q4_NOTE],
     ["On AWS", pool ? poolOf(pool) : "no pool serves it"],
     ["", pool?.setting],
   ];

@@ -32,6 +32,8 @@ export interface MachineOptions extends MemoryOptions {
   /** Those that the operator allows. */
   engines?: readonly EngineName[];
   vllmArgs?: string[];
+  /** As for a `Machine`. */
+  mayUseQ4?: boolean;
   /** Set if the operator named no device. An outside engine then uses any GPU that it can, whatever ours can. */
   choosesDevice?: boolean;
   /** The NVIDIA GPUs, with what all models together may use of each. */
@@ -85,9 +87,10 @@ export class LocalMachine {
   }
 
   /** The best engine that is here and that the model fits. Throws the reason if there is none, and what would serve it. */
-  async place(description: ModelDescription, precision = this.#options.precision): Promise<Plan> {
+  async place(description: ModelDescription, precision?: Precision): Promise<Plan> {
     const installed = await this.engines();
     const refusals: unknown[] = [];
+    let atQ4: Plan | undefined;
     const engines = enginesFor(description, await this.#deviceOf("vllm"));
     for (const engine of engines.filter((name) => installed.includes(name))) {
       const device = await this.#deviceOf(engine);
@@ -96,12 +99,15 @@ export class LocalMachine {
       for (const candidate of mayUseCpu ? [device, "cpu" as const] : [device]) {
         const machine = this.#machine(engine, candidate, precision);
         try {
-          return { description, placement: this.#placeOn(machine, description), machine };
+          const plan = { description, placement: this.#placeOn(machine, description), machine };
+          if (!plan.placement.fallbackPrecision) return plan;
+          atQ4 = plan;
         } catch (error) {
           refusals.push(error);
         }
       }
     }
+    if (atQ4) return atQ4;
     if (refusals.length > 0) throw refusals[0];
 
     this.#refuseIfNotAllowed(description);
@@ -127,7 +133,7 @@ export class LocalMachine {
     return { engine, device, memoryBytes, contextTokens, tensorParallelSize };
   }
 
-  #machine(engine: EngineName, device: Device, precision: Precision = this.#options.precision): Machine {
+  #machine(engine: EngineName, device: Device, precision?: Precision): Machine {
     const { card, kvCacheTokens } = this.#options;
     const gpuCount = engine !== "builtin" && device === "cuda" ? (card?.count ?? 1) : Number(device !== "cpu");
     const memoryBytes = this.memoryOf(device).budgetBytes * Math.max(gpuCount, 1);
@@ -137,7 +143,8 @@ export class LocalMachine {
       memoryBytes,
       cpuMemoryBytes: this.memoryOf("cpu").budgetBytes,
       gpuCount,
-      precision,
+      precision: precision ?? this.#options.precision,
+      mayUseQ4: !precision && this.#options.mayUseQ4,
       kvCacheTokens,
       computeCapability: card?.computeCapability,
     };

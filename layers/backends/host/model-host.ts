@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { PilotlightError } from "../../core/errors.ts";
 import type { Job, JobEvent, JobKind, ModelListing, Status } from "../../core/job.ts";
 import type { ModelSource } from "../../core/model-source.ts";
+import { Q4_NOTE } from "../../core/precision.ts";
 import type { HostUsage, ModelEvents, RunningModel } from "../../core/usage.ts";
 import type { LoadOptions } from "../../engine/load/load-context.ts";
 import { AudioEncoder } from "../../engine/speech/audio/audio-encoder.ts";
@@ -44,6 +45,7 @@ export class ModelHost implements RoutedBackend {
     const machine = given ?? new LocalMachine(options);
     function start({ plan, precision, ...model }: Variant, hooks: ProcessHooks): EngineProcess {
       const { engine } = plan.placement;
+      if (plan.placement.fallbackPrecision) hooks.log.warn(Q4_NOTE);
       if (engine === "builtin") return startBuiltin(model, { ...options, precision }, hooks);
       return startServer(engine, model, plan, { ...options, machine }, hooks);
     }
@@ -148,11 +150,17 @@ export class ModelHost implements RoutedBackend {
     emit: (status: Status) => void,
     work: (process: EngineProcess) => Promise<void>,
   ) {
-    const { name: askedAs, precision = this.#target.precision, voice, keepAliveSeconds, holdSeconds } = wanted;
+    const { name: askedAs, voice, keepAliveSeconds, holdSeconds } = wanted;
     const onStatus = this.#reporter(emit);
     const { model, plan } = await this.#planner.open(wanted, onStatus);
+    const { fallbackPrecision } = plan.placement;
+    const precision = wanted.precision ?? fallbackPrecision ?? this.#target.precision;
     const variant = { ...oneVoiceOf(model, voice), askedAs, precision, plan, keepAliveSeconds, holdSeconds };
-    await this.#manager.use(variant, onStatus, work);
+    await this.#manager.use(
+      variant,
+      (status) => onStatus(fallbackPrecision ? { ...status, note: Q4_NOTE } : status),
+      work,
+    );
   }
 
   #reporter(emit: (status: Status) => void): (status: Status) => void {

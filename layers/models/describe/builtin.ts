@@ -16,7 +16,7 @@ import { checkFiles, TEXT_TYPES, type TextSpec, vetTextModel } from "../text/tex
 import { memoryOf } from "../transcription/memory.ts";
 import { checkTranscriberType, readTranscriberSpec } from "../transcription/transcriber-spec.ts";
 import { VISION_TYPES, vetVisionModel } from "../vision/registry.ts";
-import type { Candidate } from "./config.ts";
+import type { Candidate, ModelConfig } from "./config.ts";
 import { vetQuantization } from "./quantization.ts";
 
 type Identity = Pick<ModelDescription, "kind" | "architecture" | "otherTask">;
@@ -25,7 +25,7 @@ type Identity = Pick<ModelDescription, "kind" | "architecture" | "otherTask">;
 export type Findings = Partial<
   Pick<
     ModelDescription,
-    "format" | "contextTokens" | "cpuOnly" | "whyCpuOnly" | "compiledBytes" | "workingBytes" | "textOnly"
+    "format" | "contextTokens" | "cpuOnly" | "whyCpuOnly" | "range" | "compiledBytes" | "workingBytes" | "textOnly"
   >
 > & { encoder?: EncoderBody };
 
@@ -67,15 +67,15 @@ async function vetConfigs(model: Candidate, kind: ModelKind): Promise<Findings> 
     case "rerank":
       return vetReranker(model);
     case "vision":
-      if (!hasKnownTower(config)) return { ...findingsOf(textSpecOf(model)), textOnly: true };
-      return decoderFindings((await vetVisionModel(configs, fileNames)).language.shape);
+      if (!hasKnownTower(config)) return { ...findingsOf(textSpecOf(model), config), textOnly: true };
+      return decoderFindings((await vetVisionModel(configs, fileNames)).language.shape, config);
     case "text":
-      return findingsOf(textSpecOf(model));
+      return findingsOf(textSpecOf(model), config);
   }
 }
 
 /** A wrapper may have been saved without its tower. */
-function hasKnownTower({ modelType = "", json }: Candidate["config"]): boolean {
+function hasKnownTower({ modelType = "", json }: ModelConfig): boolean {
   return VISION_TYPES.includes(modelType) && (!TEXT_TYPES.has(modelType) || Boolean(json.vision_config));
 }
 
@@ -85,21 +85,28 @@ function textSpecOf({ configs, config, fileNames }: Candidate): TextSpec {
   return vetTextModel(configs.has("config.json") ? config.json : undefined, fileNames);
 }
 
-function findingsOf(spec: TextSpec): Findings {
+function findingsOf(spec: TextSpec, config: ModelConfig): Findings {
   const { contextTokens } = spec.shape;
   if ("onnx" in spec) return { format: "onnx", contextTokens, cpuOnly: true };
   if (spec.structure === "encoder") return { contextTokens, cpuOnly: false, encoder: spec };
-  return spec.structure === "decoder" ? decoderFindings(spec.shape) : { contextTokens, cpuOnly: true };
+  return spec.structure === "decoder" ? decoderFindings(spec.shape, config) : { contextTokens, cpuOnly: true };
 }
 
-function decoderFindings(shape: DecoderShape): Findings {
+function decoderFindings(shape: DecoderShape, config: ModelConfig): Findings {
   const whyCpuOnly = whyNoGpuGraph(shape);
-  return { contextTokens: shape.contextTokens, cpuOnly: whyCpuOnly !== undefined, whyCpuOnly };
+  const range = rangeOf(shape, config);
+  return { contextTokens: shape.contextTokens, cpuOnly: whyCpuOnly !== undefined, whyCpuOnly, range };
+}
+
+function rangeOf({ overflowsFp16 }: DecoderShape, { json, text }: ModelConfig): Findings["range"] {
+  if (overflowsFp16) return "overflows fp16";
+  const dtype = text.dtype ?? text.torch_dtype ?? json.dtype ?? json.torch_dtype;
+  return dtype === "bfloat16" ? "trained in bf16" : undefined;
 }
 
 function whyNoGpuGraph(shape: DecoderShape): string | undefined {
   if (isHybrid(shape)) return "ONNX Runtime cannot keep its recurrent state on a GPU";
-  if (shape.overflowsFp16) return "its activations overflow a GPU's fp16";
+  if (shape.needsFp32Attention) return "its attention needs fp32, and a GPU's has 16 bits";
   if (isBidirectional(shape))
     return "an image's tokens attend to one another both ways, and its attention on a GPU is causal";
   return shape.hasExperts ? "it routes tokens to experts only there" : undefined;
@@ -117,7 +124,7 @@ function vetEmbedder(model: Candidate): Findings {
   const spec = textSpecOf(model);
   if (spec.structure !== "encoder") refuseDecoderEmbedder();
   vetModules(fileNames, { isExported: "onnx" in spec });
-  return findingsOf(spec);
+  return findingsOf(spec, config);
 }
 
 function vetReranker({ id, config, fileNames }: Candidate): Findings {

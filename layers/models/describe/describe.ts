@@ -77,6 +77,7 @@ async function describeCheckpoint(metadata: ModelMetadata) {
     kvCache: checkpointKvCache(config),
     tensorParallelSizes: tensorParallelSizes(config),
     needsBfloat16: needsBfloat16(config),
+    range: findings.range,
     cpuOnly: findings.cpuOnly,
     whyCpuOnly: findings.whyCpuOnly,
     compiledBytes: findings.compiledBytes,

@@ -3,12 +3,11 @@
 import { describeSize } from "../../core/byte-size.ts";
 import { PilotlightError, quote } from "../../core/errors.ts";
 import type { EngineName, Machine, ModelDescription } from "../../core/model-description.ts";
+import { BFLOAT16_CAPABILITY } from "../../core/precision.ts";
 import { unsupported } from "../../formats/model-files.ts";
 import { installCommand } from "../../system/programs.ts";
 import { hasContext, leastBytesOf, type SetupOnMachine, weightsBytesOf } from "./memory.ts";
 import { LLAMA_CPP } from "./tables/llama-cpp.ts";
-
-const BFLOAT16_CAPABILITY = 8;
 
 /** The bits for each weight of the usual quantizations, with their scales and the layers that are kept wider. */
 const GGUF_BITS = { Q8_0: 8.5, Q6_K: 6.6, Q5_K_M: 5.7, Q4_K_M: 4.9, Q3_K_M: 4, Q2_K: 3.2 };

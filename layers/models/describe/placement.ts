@@ -50,6 +50,10 @@ export function placeModel(model: ModelDescription, machine: Machine): Placement
     if (best) return best;
   }
 
+  const builtin = setups.flat().find(({ engine }) => engine === "builtin");
+  const atQ4 = builtin && mayFallBack(model, machine) && fit(model, machine, { ...builtin, precision: "q4" });
+  if (atQ4) return { ...atQ4, fallbackPrecision: "q4" };
+
   const [[first]] = setups;
   if (first.engine === "builtin" && mayLoad(model, first)) {
     const memoryBytes = Math.ceil(Math.min(fixedBytesOf(model, first), first.roomBytes));
@@ -71,6 +75,11 @@ export function placeModel(model: ModelDescription, machine: Machine): Placement
 export function enginesFor({ engines, quantization, whyCpuOnly }: ModelDescription, device: Device): EngineName[] {
   const prefersVllm = device === "cuda" && engines.includes("vllm") && (quantization || whyCpuOnly);
   return prefersVllm ? ["vllm", ...engines.filter((engine) => engine !== "vllm")] : engines;
+}
+
+/** An export runs as it is, and the estimates for the other kinds are too rough to give up accuracy on. */
+function mayFallBack({ kind, format }: ModelDescription, { mayUseQ4 = false }: Machine): boolean {
+  return mayUseQ4 && ["text", "vision"].includes(kind) && format !== "onnx";
 }
 
 /** The built-in engine makes an exact sum as it loads, so it is refused here only what is sure to be too large. */
