@@ -1,6 +1,7 @@
 import fc from "fast-check";
-import { test } from "vitest";
-import { quantize } from "../../layers/graph/weights/quantize.ts";
+import { expect, test } from "vitest";
+import { quantize, quantizeAsymmetric } from "../../layers/graph/weights/quantize.ts";
+import { uniform } from "../support/data/random.js";
 
 test.each([8, 4])("at %i bits, each value comes back to within a step, and most to within half", (bits) => {
   const value = fc.integer({ min: -1000, max: 1000 }).map((whole) => whole / 64);
@@ -23,4 +24,32 @@ test.each([8, 4])("at %i bits, each value comes back to within a step, and most 
       });
     }),
   );
+});
+
+const nibbleAt = (bytes, at) => (bytes[at >> 1] >> (4 * (at % 2))) & 15;
+
+/** Three blocks in a row, of which the last is short, and so four zero points. */
+const COLUMNS = 70;
+
+function afterAsymmetric(values) {
+  const [codes, scales, zeroPoints] = quantizeAsymmetric(values, COLUMNS, 32);
+  return values.map((_, index) => {
+    const [row, column] = [Math.floor(index / COLUMNS), index % COLUMNS];
+    const block = column >> 5;
+    return (nibbleAt(codes, 96 * row + column) - nibbleAt(zeroPoints, 4 * row + block)) * scales[3 * row + block];
+  });
+}
+
+test.each([0, 3, 8, 15])("with zero points, sixteen levels from -%i on come back exactly, as do zeros", (below) => {
+  const levelAt = (index) => [0, 15][(index % COLUMNS) % 32] ?? (7 * index) % 16;
+  const values = Float32Array.from({ length: 3 * COLUMNS }, (_, index) => (levelAt(index) - below) / 4);
+  values.fill(0, COLUMNS, 2 * COLUMNS);
+  expect(afterAsymmetric(values)).toEqual(values);
+});
+
+test("with zero points, the error is under that of rounding to fifteen equal steps of each block's range", () => {
+  const values = Float32Array.from(uniform("weights", 200 * COLUMNS), (value) => value - 0.3);
+  const squares = afterAsymmetric(values).map((value, index) => (value - values[index]) ** 2);
+  // Rounding to steps of a size has a mean square error of a twelfth of its square. 32 values span 31/33 of their range.
+  expect(squares.reduce((sum, square) => sum + square) / values.length).toBeLessThan((31 / 33 / 15) ** 2 / 12);
 });

@@ -125,13 +125,13 @@ function forward(net: Decoder, shape: DecoderShape): Value {
   return net.lmHead(norm(net.scored(x)), noise(++seed, [vocabularySize, WIDTH], 2 / Math.sqrt(WIDTH)));
 }
 
-/** Random weights of sixteen levels, with the extreme one in every block, so that even 4 bits hold them exactly. */
+/** Random weights of sixteen levels, with both extremes in every block, so that even 4 bits hold them exactly. */
 function noise(seed: number, shape: number[], extreme: number): Weight {
   return computed(shape, () => {
     let state = seed;
     return new Float32Array(elementCount(shape)).map((_, index) => {
       state = Math.imul(state, 1_664_525) + 1_013_904_223;
-      const level = index % 32 === 0 ? -8 : Math.max(-7, state >> 28);
+      const level = [-8, 7][index % 32] ?? Math.max(-7, state >> 28);
       return (level / 8) * extreme;
     });
   });
