@@ -98,6 +98,8 @@ export function scaleOf({ headSize }: AttentionShape, { scale }: { scale?: numbe
   return scale ?? headSize ** -0.5;
 }
 
+const DEEP_MODEL_LAYERS = 24;
+
 /** A network that predicts the next token, for a flat list of tokens from any number of sequences. */
 export abstract class Decoder extends Network {
   readonly tokens: Value;
@@ -135,6 +137,12 @@ export abstract class Decoder extends Network {
     const zeros = this.scale(own, 0);
     this.#deepstack = features.map((feature) => this.asTokens(pick(zeros, feature), width));
     return pick(own, embeddings);
+  }
+
+  /** The first layer and the last two lose the most at 4 bits. In a shallow model they would be too much of it. */
+  protected override get inSensitiveLayer(): boolean {
+    const layers = this.shape.layers + (this.shape.sharedLayers?.length ?? 0);
+    return layers >= DEEP_MODEL_LAYERS && (this.#nextLayer <= 1 || this.#nextLayer >= layers - 1);
   }
 
   protected lookUp(indices: Value, table: Weight): Value {

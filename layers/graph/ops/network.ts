@@ -1,7 +1,7 @@
 import type { Precision } from "../../core/precision.ts";
 import { type DeviceTraits, type Target, TRAITS } from "../target.ts";
 import { toBfloat16, toFloat16 } from "../weights/float16.ts";
-import { type Quantization, quantize } from "../weights/quantize.ts";
+import { type Quantization, quantize, quantizeAsymmetric } from "../weights/quantize.ts";
 import { standardize } from "../weights/standardize.ts";
 import { computed, type LowRank, stacked, transposed, type Weight } from "../weights/weight.ts";
 import type { GraphBuilder, Value } from "./builder.ts";
@@ -130,7 +130,13 @@ export class Network {
   }
 
   linear(x: Value, parameters: Parameters): Value {
-    return this.#matmul(x, parameters, linearQuantization(this.precision, parameters.weight.shape));
+    const precision = this.precision === "q4" && this.inSensitiveLayer ? "q8" : this.precision;
+    return this.#matmul(x, parameters, linearQuantization(precision, parameters.weight.shape));
+  }
+
+  /** Whether the matrices that are added now keep 8 bits at q4. */
+  protected get inSensitiveLayer(): boolean {
+    return false;
   }
 
   /** For a matmul that is too small to gain from quantization, or on which every token depends. */
@@ -206,8 +212,8 @@ export class Network {
     const [outputs, inputs] = weight.shape;
     const { bits, blockSize } = quantization;
     const codeShape = [outputs, Math.ceil(inputs / blockSize), (blockSize * bits) / 8];
-    const [codes, scales] = this.#quantized(weight, quantization, codeShape);
-    return this.#matmulNBits([x, codes, scales, "", "", biasInput], weight.shape, quantization);
+    const [codes, scales, zeroPoints = ""] = this.#quantized(weight, quantization, codeShape);
+    return this.#matmulNBits([x, codes, scales, zeroPoints, "", biasInput], weight.shape, quantization);
   }
 
   #lowRankMatmul(x: Value, { left, right }: LowRank): Value {
@@ -230,10 +236,15 @@ export class Network {
     const encode = ENCODERS[this.floats];
     const codesTensor = { type: "uint8" as const, shape: codeShape };
     const scalesTensor = { type: this.floats, shape: [rows, Math.ceil(columns / quantization.blockSize)] };
-    return this.graph.weights([codesTensor, scalesTensor], async function* () {
+    const zeroPointsTensor = { type: "uint8" as const, shape: [rows, Math.ceil(scalesTensor.shape[1] / 2)] };
+    const isAsymmetric = quantization.bits === 4;
+    const tensors = [codesTensor, scalesTensor, ...(isAsymmetric ? [zeroPointsTensor] : [])];
+    return this.graph.weights(tensors, async function* () {
       for await (const chunk of weight.chunks()) {
-        const [codes, scales] = quantize(chunk, columns, quantization);
-        yield [codes, encode(scales)];
+        const [codes, scales, ...zeroPoints] = isAsymmetric
+          ? quantizeAsymmetric(chunk, columns, quantization.blockSize)
+          : quantize(chunk, columns, quantization);
+        yield [codes, encode(scales), ...zeroPoints];
       }
     });
   }
