@@ -40,11 +40,9 @@ export class Sampler {
 
   /** Lets a device sample the next tokens, if they come from all the raw logits. */
   get draws(): Draws | undefined {
-    const { temperature, topK, logitBias, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#sampling;
-    const penalizes = repetitionPenalty !== 1 || presencePenalty !== 0 || frequencyPenalty !== 0;
-    const isRaw = !penalizes && logitBias.length === 0 && this.#suppressedTokens.length === 0;
+    const { temperature, topK } = this.#sampling;
     const { least, most } = DEVICE_TEMPERATURES;
-    return isRaw && topK <= 0 && temperature >= least && temperature <= most ? this.#draws : undefined;
+    return !this.#changesLogits && topK <= 0 && temperature >= least && temperature <= most ? this.#draws : undefined;
   }
 
   /**
@@ -110,6 +108,7 @@ export class Sampler {
 
   /** Applies the minimum length, the logit biases and the penalties, in place. */
   processLogits({ values, tokens }: Logits): void {
+    if (!this.#changesLogits) return;
     const { logitBias, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#sampling;
     const indices = tokens && new Map(tokens.map((token, index) => [token, index]));
     const change = (token: number, changed: (logit: number) => number) => {
@@ -124,6 +123,12 @@ export class Sampler {
     if (presencePenalty === 0 && frequencyPenalty === 0) return;
     for (const [token, count] of this.#outputCounts)
       change(token, (logit) => logit - (presencePenalty + frequencyPenalty * count));
+  }
+
+  get #changesLogits(): boolean {
+    const { logitBias, repetitionPenalty, presencePenalty, frequencyPenalty } = this.#sampling;
+    const penalizes = repetitionPenalty !== 1 || presencePenalty !== 0 || frequencyPenalty !== 0;
+    return penalizes || logitBias.length > 0 || this.#suppressedTokens.length > 0;
   }
 
   get #suppressedTokens(): number[] {

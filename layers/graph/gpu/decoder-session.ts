@@ -79,7 +79,8 @@ export class GpuDecoderSession implements DecoderSession {
     const bestGroups = outputs.bestGroups as BigInt64Array;
     const bestLogits = rowsOf(outputs.bestLogits as Float32Array, longest * GROUP_TOKENS);
     const wholeLogits = rowsOf(outputs.wholeLogits as Float32Array, size);
-    const drawn = rowsOf(outputs.drawn as Float32Array, outputs.drawn.length / Math.max(1, drawnRows.length));
+    const drawn =
+      drawnRows.length > 0 ? rowsOf(outputs.drawn as Float32Array, outputs.drawn.length / drawnRows.length) : [];
 
     const next = { row: 0, whole: 0, drawn: 0 };
     function nextRow(span: Span): Logits {
@@ -140,12 +141,10 @@ function maximumOf(logits: Float32Array, rank: number): number {
 function shortlistOf(groups: BigInt64Array, logits: Float32Array): Logits {
   const floor = maximumOf(logits, groups.length - 1);
   const entries: { token: number; value: number }[] = [];
-  for (let rank = 0; rank < groups.length; rank++) {
-    const first = Number(groups[rank]) * GROUP_TOKENS;
-    for (let index = 0; index < GROUP_TOKENS; index++) {
-      const value = logits[rank * GROUP_TOKENS + index];
-      if (value >= floor) entries.push({ token: first + index, value });
-    }
+  for (let index = 0, end = groups.length * GROUP_TOKENS; index < end; index++) {
+    if (logits[index] < floor) continue;
+    const token = Number(groups[Math.floor(index / GROUP_TOKENS)]) * GROUP_TOKENS + (index % GROUP_TOKENS);
+    entries.push({ token, value: logits[index] });
   }
   entries.sort((a, b) => a.token - b.token);
   return { values: new Float32Array(entries.map(({ value }) => value)), tokens: entries.map(({ token }) => token) };

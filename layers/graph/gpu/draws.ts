@@ -77,7 +77,7 @@ export function addDraws(graph: GraphBuilder, groups: LogitGroups): void {
         () => draw(ATTEMPTS),
         () => draw(1),
       ),
-    () => [graph.op("Identity", [uniforms])],
+    () => [graph.op("Identity", [graph.floats([0])])],
   );
   graph.output({ name: "drawn", type: "float32" }, drawn);
 }
@@ -100,8 +100,7 @@ function picker(graph: GraphBuilder, size: number) {
 }
 
 export function drawFeeds(rows: DrawnRow[]): Tensors {
-  // Not every kernel takes an empty tensor.
-  const count = Math.max(1, rows.length);
+  const count = rows.length;
   const [temperatures, uniforms] = [new Float32Array(count), new Float32Array(count * ATTEMPTS)];
   for (const [index, { draws, offset }] of rows.entries()) {
     temperatures[index] = draws.temperature;
@@ -111,9 +110,9 @@ export function drawFeeds(rows: DrawnRow[]): Tensors {
   }
   const flag = (value: boolean) => ({ data: Uint8Array.of(Number(value)), shape: [1] });
   return {
-    drawsAny: flag(rows.length > 0),
+    drawsAny: flag(count > 0),
     truncatesAny: flag(rows.some(({ draws }) => draws.truncates)),
-    drawnRows: list(rows.length > 0 ? rows.map(({ row }) => row) : [0]),
+    drawnRows: list(rows.map(({ row }) => row)),
     temperatures: { data: temperatures, shape: [count, 1, 1] },
     uniforms: { data: uniforms, shape: [count, ATTEMPTS] },
   };
