@@ -21,7 +21,7 @@ function modelCommand(name: string): Command {
   return program
     .command(name)
     .option("--device <device>", "auto, cpu, webgpu or cuda (default: auto)")
-    .option("--precision <precision>", "fp32 (CPU), fp16 (GPU), q8 or q4 (default: q8)")
+    .option("--precision <precision>", "fp32 (CPU), fp16 (GPU), q8 or q4 (default: q8, or q4 if only that fits)")
     .option("--threads <count>", "threads for each model (default: one for each core)");
 }
 

@@ -29,11 +29,11 @@ test("images, speech and video default to the model in their setting, or else th
 });
 
 test.each([
-  ["Efficient-Large-Model/NVILA-15B", "NVILA-15B", "Efficient-Large-Model/NVILA-15B", "q8"],
+  ["Efficient-Large-Model/NVILA-15B", "NVILA-15B", "Efficient-Large-Model/NVILA-15B", undefined],
   ["VILA1.5-3B-AWQ", "VILA1.5-3B", "Efficient-Large-Model/VILA1.5-3B", "q4"],
-  ["acme/tiny@v2", "tiny", "acme/tiny@v2", "q8"],
-  ["/runs/tuned-AWQ/", "tuned-AWQ", "/runs/tuned-AWQ/", "q8"],
-  ["/runs/tuned/checkpoint-500", "tuned_checkpoint-500", "/runs/tuned/checkpoint-500", "q8"],
+  ["acme/tiny@v2", "tiny", "acme/tiny@v2", undefined],
+  ["/runs/tuned-AWQ/", "tuned-AWQ", "/runs/tuned-AWQ/", undefined],
+  ["/runs/tuned/checkpoint-500", "tuned_checkpoint-500", "/runs/tuned/checkpoint-500", undefined],
 ])("VILA's model path %s is loaded under the name %s", (VILA_MODEL_PATH, name, model, precision) => {
   expect(servedBy({ VILA_MODEL_PATH })).toMatchObject({
     settings: { aliases: [[name, model]], precision },

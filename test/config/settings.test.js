@@ -3,8 +3,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseSettings } from "../../layers/config/settings.ts";
 
-test("with nothing set, the server is on loopback at 8000 with 8-bit weights", () => {
-  expect(parseSettings({}, [])).toMatchObject({ host: "127.0.0.1", port: 8000, precision: "q8", apiKeys: [] });
+test("with nothing set, the server is on loopback at 8000, and leaves the precision to each model", () => {
+  expect(parseSettings({}, [])).toMatchObject({ host: "127.0.0.1", port: 8000, apiKeys: [] });
+  expect(parseSettings({}, []).precision).toBeUndefined();
 });
 
 test("a flag overrides the environment, which overrides a file, and a blank value is unset", () => {

@@ -136,7 +136,7 @@ test.each([
 });
 
 test("on a T4, a model is refused if it fits only without the built-in engine's allowance for attention", async () => {
-  const t4 = pool({ engine: "pilotlight", instanceTypes: ["g4dn.xlarge"] });
+  const t4 = pool({ engine: "pilotlight", precision: "q8", instanceTypes: ["g4dn.xlarge"] });
   expect(await planned("acme/llama", t4)).toHaveProperty("worker");
   expect(await planned("acme/llama-deep", t4)).toMatch(/^model_too_large: .*there is 13 GB for models/);
 });
