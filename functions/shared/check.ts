@@ -35,8 +35,12 @@ export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): 
       const engines = model.engines.filter((engine) => installed.includes(engine));
       try {
         if (model.engines.length === 0) throw noEngine(model);
-        const { engine, memoryBytes, draft, contextTokens } = await site.place(model, metadata, name);
-        return reportOf(model, metadata, { engines, engine, memoryBytes, draft, contextTokens });
+        const { engine, fallbackPrecision, memoryBytes, draft, contextTokens } = await site.place(
+          model,
+          metadata,
+          name,
+        );
+        return reportOf(model, metadata, { engines, engine, fallbackPrecision, memoryBytes, draft, contextTokens });
       } catch (error) {
         if (error instanceof PilotlightError)
           refused.push(reportOf(model, metadata, { engines, reason: error.message }));

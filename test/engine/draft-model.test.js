@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { DraftModel } from "../../layers/engine/text/draft-model.ts";
 import { TextEngine } from "../../layers/engine/text/text-engine.ts";
+import { Overflow } from "../../layers/graph/decoder/decoder-session.ts";
 import { TRAITS } from "../../layers/graph/target.ts";
 import { openFolder } from "../../layers/store/catalog/model-folder.ts";
 import { randomTokens, range } from "../support/data/random.js";
@@ -261,6 +262,15 @@ describe("the number of draft tokens", () => {
     const { speedup, seen } = pair({ freeTokens: 64 });
     speedup(30, fields);
     expect(seen).toEqual({ drafted: 0, prefilled: 0 });
+  });
+
+  test("is none once the draft model has overflowed, and the answer goes on", () => {
+    const percent = () => {
+      throw new Overflow([0]);
+    };
+    const { speedup, seen } = pair({ percent });
+    expect(speedup(100)).toBeGreaterThan(0.99);
+    expect(seen.drafted).toBe(1);
   });
 
   test("is prompt lookup's, at no cost, where the answer repeats itself", () => {

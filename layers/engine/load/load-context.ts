@@ -21,6 +21,8 @@ export interface LoadOptions extends MemoryOptions {
 export type HostRequest =
   /** Reserve memory. Asked once the model is known to be valid, and before its weights are loaded. */
   | { kind: "memory"; footprint: Footprint }
+  /** Log this for the operator. */
+  | { kind: "warning"; message: string }
   /** Download the compiled graph, if the store has it. */
   | { kind: "graph"; graph: GraphFolder }
   /** Download the checkpoint. */
@@ -36,7 +38,7 @@ export type HostRequest =
 
 export interface LoadHooks {
   onStatus(status: Status): void;
-  /** Only one request may be open at a time. One that `isForDraft` is about the files of the model's draft model. */
+  /** A request that `isForDraft` is about the files of the model's draft model. */
   request(request: HostRequest & { isForDraft?: boolean }): Promise<void>;
 }
 

@@ -1,5 +1,5 @@
 import type { Finish, TextJob } from "../../core/job.ts";
-import type { Logits } from "../../graph/decoder/decoder-session.ts";
+import type { Draws, Logits } from "../../graph/decoder/decoder-session.ts";
 import { optionsOf, Sequence } from "../base/sequence.ts";
 import type { GrammarMatcher } from "../grammar/token-mask.ts";
 import { argmax } from "../sampling/logits.ts";
@@ -55,6 +55,10 @@ export class Choice extends Sequence {
   /** How many top logits the sampler needs for the next `tokenCount` tokens. Logprobs and grammars need all. */
   shortlist(tokenCount: number): number | undefined {
     return this.#wantsLogprobs || this.#grammar ? undefined : this.#sampler.shortlist(tokenCount);
+  }
+
+  get draws(): Draws | undefined {
+    return this.#wantsLogprobs || this.#grammar ? undefined : this.#sampler.draws;
   }
 
   /** The likeliest token by a draft model's logits, under this choice's biases and penalties. It overwrites them. */

@@ -2,6 +2,7 @@ import { quote } from "../../core/errors.ts";
 import { metadataOf, unsupported } from "../../formats/model-files.ts";
 import type { DecoderShape } from "../../graph/decoder/decoder.ts";
 import { openDecoder } from "../../graph/device/open-decoder.ts";
+import { activationsOf } from "../../models/describe/activations.ts";
 import { describeModel } from "../../models/describe/describe.ts";
 import { readTextSpec } from "../../models/text/text-spec.ts";
 import { findCompiledGraph } from "../load/graph-cache.ts";
@@ -22,10 +23,14 @@ interface TargetModel {
 export async function findDraftModel(given: LoadContext, target: TargetModel) {
   const { draft: model } = given.model;
   if (!model) return undefined;
-  const { quantization } = await describeModel(await metadataOf(model));
+  const description = await describeModel(await metadataOf(model));
   const context = forThisProcessor({
     model,
-    options: { ...given.options, prequantized: Boolean(quantization) },
+    options: {
+      ...given.options,
+      prequantized: Boolean(description.quantization),
+      activations: activationsOf(description, given.options),
+    },
     hooks: { ...given.hooks, request: (request) => given.hooks.request({ ...request, isForDraft: true }) },
   });
   const { options } = context;

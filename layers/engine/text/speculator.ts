@@ -1,3 +1,4 @@
+import { Overflow } from "../../graph/decoder/decoder-session.ts";
 import type { KeyId } from "../base/turns.ts";
 import type { CacheManager } from "../kv-cache/cache-manager.ts";
 import type { Chunk } from "../scheduler/scheduler.ts";
@@ -35,7 +36,7 @@ const NO_PROPOSAL: Proposal = { drafts: [], record() {} };
  */
 export class Speculator {
   readonly #cacheManager: CacheManager;
-  readonly #draftModel: DraftModel | undefined;
+  #draftModel: DraftModel | undefined;
   readonly #costs = new Map<string, StepCosts>();
   /** Each API key has its own, or the pace of an answer would tell of another key's texts. */
   readonly #rates = new Map<KeyId, AcceptanceRate>();
@@ -59,7 +60,14 @@ export class Speculator {
     // The size of a pass changes how its logits are rounded. So an answer with a seed must not depend on a clock.
     const isEligible = (choice: Choice) => !choice.isSeeded && model?.canDraft(choice);
     if (!model || choices.length > MAX_DRAFTED_SEQUENCES || !choices.every(isEligible)) return lookup;
-    return this.#proposeWith(model, choices, room, lookup);
+    try {
+      return this.#proposeWith(model, choices, room, lookup);
+    } catch (error) {
+      if (!(error instanceof Overflow)) throw error;
+      // Its KV cache is spoiled, but no answer depends on it.
+      this.#draftModel = undefined;
+      return lookup;
+    }
   }
 
   #proposeWith(model: DraftModel, choices: Choice[], room: number, lookup: Proposal): Proposal {

@@ -3,12 +3,12 @@ import { openCpuSession } from "../cpu/session.ts";
 import type { DecoderShape } from "../decoder/decoder.ts";
 import { cacheGroups } from "../decoder/layer-state.ts";
 import { GpuDecoderSession } from "../gpu/decoder-session.ts";
-import { emptyKvCache } from "../gpu/kv-cache.ts";
+import { attentionFloats, emptyKvCache } from "../gpu/kv-cache.ts";
 import { openGpuSession } from "../gpu/session.ts";
 import { NativeDecoderSession, openKernelSession } from "../native/decoder-session.ts";
 import { type Target, TRAITS } from "../target.ts";
 
-type DecoderOptions = Pick<Target, "device" | "native"> & {
+type DecoderOptions = Pick<Target, "device" | "native" | "activations"> & {
   blockCount: number;
   slotCount?: number;
   threads?: number;
@@ -21,7 +21,7 @@ export async function openDecoder(folder: string, shape: DecoderShape, options: 
   const { device, blockCount, threads, sharesCores } = options;
   if (options.native) return new NativeDecoderSession(openKernelSession(folder, options), shape, options);
   if (device === "cpu") return new CpuDecoderSession(openCpuSession(folder, threads, sharesCores), shape, options);
-  const traits = TRAITS[device];
+  const traits = { ...TRAITS[device], floats: attentionFloats(options) };
   const cache = await emptyKvCache(folder, shape, traits, cacheGroups(shape, traits, blockCount));
   return new GpuDecoderSession(await openGpuSession(folder, device, cache), shape, traits, blockCount);
 }

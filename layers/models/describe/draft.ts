@@ -23,8 +23,8 @@ export function draftBytesOf(
   const problem = whyNoDraft(draft, description, placement);
   if (problem) refuse(`${draft.id} cannot draft for ${description.id}: ${problem}. ${FIX}`);
 
-  const { device, kvCacheTokens = 0 } = placement;
-  const setup: Setup = { engine: "builtin", device, precision: machine.precision, shards: 1 };
+  const { device, kvCacheTokens = 0, fallbackPrecision: precision = machine.precision } = placement;
+  const setup: Setup = { engine: "builtin", device, precision, shards: 1 };
   const weightsBytes = weightsBytesOf(draft, setup);
   // The engine makes an exact sum as it loads, so only what is sure to be too large is refused here.
   const bothBytes = weightsBytes + weightsBytesOf(description, setup);
