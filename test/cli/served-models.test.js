@@ -29,11 +29,11 @@ test("images, speech and video default to the model in their setting, or else th
 });
 
 test.each([
-  ["Efficient-Large-Model/NVILA-15B", "NVILA-15B", "Efficient-Large-Model/NVILA-15B", "q8"],
+  ["Efficient-Large-Model/NVILA-15B", "NVILA-15B", "Efficient-Large-Model/NVILA-15B", undefined],
   ["VILA1.5-3B-AWQ", "VILA1.5-3B", "Efficient-Large-Model/VILA1.5-3B", "q4"],
-  ["acme/tiny@v2", "tiny", "acme/tiny@v2", "q8"],
-  ["/runs/tuned-AWQ/", "tuned-AWQ", "/runs/tuned-AWQ/", "q8"],
-  ["/runs/tuned/checkpoint-500", "tuned_checkpoint-500", "/runs/tuned/checkpoint-500", "q8"],
+  ["acme/tiny@v2", "tiny", "acme/tiny@v2", undefined],
+  ["/runs/tuned-AWQ/", "tuned-AWQ", "/runs/tuned-AWQ/", undefined],
+  ["/runs/tuned/checkpoint-500", "tuned_checkpoint-500", "/runs/tuned/checkpoint-500", undefined],
 ])("VILA's model path %s is loaded under the name %s", (VILA_MODEL_PATH, name, model, precision) => {
   expect(servedBy({ VILA_MODEL_PATH })).toMatchObject({
     settings: { aliases: [[name, model]], precision },
@@ -57,4 +57,20 @@ test("a folder is found by its base name or its path, and a path is listed only 
 test("an alias of a Hub model never leads to a folder of the same name", () => {
   const { names, folders } = servedBy({ PILOTLIGHT_ALIASES: "base=gpt2" }, ["/runs/gpt2"]);
   expect([new ModelResolver(names).targetOf("base"), [...folders.keys()]]).toEqual(["gpt2@main", ["gpt2"]]);
+});
+
+test.each([
+  [{}, "acme/big=https://huggingface.co/acme/small", [], [["acme/big", "acme/small"]]],
+  [{ draftModel: "/runs/small" }, "", ["/runs/big", "acme/other"], [["big", "small"]]],
+  [{ draftModel: "fast" }, "", ["acme/big@v2"], [["acme/big@v2", "acme/small@main"]]],
+  [{}, "/runs/tuned/=gpt2", [], [["mine", "gpt2"]]],
+  [{}, "mine=fast", [], [["mine", "acme/small@main"]]],
+])("the draft models of %j and %j, with the models %j, are %j", (flags, PILOTLIGHT_DRAFT_MODELS, models, pairs) => {
+  const environment = { PILOTLIGHT_DRAFT_MODELS, PILOTLIGHT_ALIASES: "fast=acme/small,mine=/runs/tuned" };
+  expect(servedModels(parseSettings(flags, [environment]), models).settings.draftModels).toEqual(pairs);
+});
+
+test("a draft model is refused without a model to draft for", () => {
+  expect(() => servedModels(parseSettings({ draftModel: "acme/small" }, []), [])).toThrow(/the first --model/);
+  expect(() => servedBy({ PILOTLIGHT_DRAFT_MODELS: "acme/small" })).toThrow(/use model=draft/);
 });

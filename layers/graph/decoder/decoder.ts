@@ -35,6 +35,8 @@ export interface DecoderShape extends AttentionShape, Layers {
   hasExperts?: boolean;
   /** Whether the trained models' activations pass what fp16 can hold. */
   overflowsFp16?: boolean;
+  /** Whether 16 bits are too few for its queries and keys, whatever their range. */
+  needsFp32Attention?: boolean;
 }
 
 /** Rotary position embedding (RoPE). */
@@ -98,6 +100,8 @@ export function scaleOf({ headSize }: AttentionShape, { scale }: { scale?: numbe
   return scale ?? headSize ** -0.5;
 }
 
+const DEEP_MODEL_LAYERS = 24;
+
 /** A network that predicts the next token, for a flat list of tokens from any number of sequences. */
 export abstract class Decoder extends Network {
   readonly tokens: Value;
@@ -109,7 +113,7 @@ export abstract class Decoder extends Network {
   #nextLayer = 0;
 
   constructor(graph: GraphBuilder, shape: DecoderShape, target: Target) {
-    super(graph, target);
+    super(graph, target, target.activations);
     this.tokens = graph.input({ name: "tokens", type: "int32", shape: ["count"] });
     this.positions = graph.input({ name: "positions", type: "int32", shape: ["count"] });
     this.#scoredRows = graph.input({ name: "scoredRows", type: "int32", shape: ["scored"] });
@@ -121,7 +125,7 @@ export abstract class Decoder extends Network {
   override embed(indices: Value, table: Weight): Value {
     const { graph, floats } = this;
     const { inputEmbedsWidth, deepstackLayers = 0 } = this.shape;
-    const own = super.embed(indices, table);
+    const own = this.lookUp(indices, table);
     if (!inputEmbedsWidth || indices !== this.tokens) return own;
     const embeds = graph.input({ name: "inputEmbeds", type: "float32", shape: ["embeds", inputEmbedsWidth] });
     const rows = graph.input({ name: "embeddingRows", type: "int32", shape: ["count"] });
@@ -135,6 +139,16 @@ export abstract class Decoder extends Network {
     const zeros = this.scale(own, 0);
     this.#deepstack = features.map((feature) => this.asTokens(pick(zeros, feature), width));
     return pick(own, embeddings);
+  }
+
+  /** The first layer and the last two lose the most at 4 bits. In a shallow model they would be too much of it. */
+  protected override get inSensitiveLayer(): boolean {
+    const layers = this.shape.layers + (this.shape.sharedLayers?.length ?? 0);
+    return layers >= DEEP_MODEL_LAYERS && (this.#nextLayer <= 1 || this.#nextLayer >= layers - 1);
+  }
+
+  protected lookUp(indices: Value, table: Weight): Value {
+    return super.embed(indices, table);
   }
 
   /** Looks the tokens up in a second table, whose rows no `inputEmbeds` replace. */

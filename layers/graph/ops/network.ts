@@ -1,7 +1,7 @@
 import type { Precision } from "../../core/precision.ts";
 import { type DeviceTraits, type Target, TRAITS } from "../target.ts";
-import { toFloat16 } from "../weights/float16.ts";
-import { type Quantization, quantize } from "../weights/quantize.ts";
+import { toBfloat16, toFloat16 } from "../weights/float16.ts";
+import { type Quantization, quantize, quantizeAsymmetric } from "../weights/quantize.ts";
 import { standardize } from "../weights/standardize.ts";
 import { computed, type LowRank, stacked, transposed, type Weight } from "../weights/weight.ts";
 import type { GraphBuilder, Value } from "./builder.ts";
@@ -45,7 +45,7 @@ function linearQuantization(precision: Precision, [outputs, inputs]: number[]): 
 /** Makes MatMulNBits quantize its activations to int8 too, for an integer matmul. A GPU keeps them as floats. */
 const ACCURACY_LEVEL_INT8 = 4;
 
-const ENCODERS = { float32: (values: Float32Array) => values, float16: toFloat16 };
+const ENCODERS = { float32: (values: Float32Array) => values, float16: toFloat16, bfloat16: toBfloat16 };
 
 const ACTIVATIONS = {
   silu: (graph, x) => graph.op("com.microsoft.QuickGelu", [x], { alpha: { float: 1 } }),
@@ -67,7 +67,7 @@ export class Network {
   protected readonly floats: DeviceTraits["floats"];
   protected readonly precision: Precision;
   protected readonly prequantized: boolean;
-  /** FP8 takes four times its size as floats, so q4, which is never a default, trades its exact values for memory. */
+  /** FP8 takes four times its size as floats, so q4, which is for a lack of memory, trades its exact values. */
   readonly #roundsFp8: boolean;
   readonly #accuracyLevel: number;
   readonly #standardized = new Map<Weight, ReturnType<typeof standardize>>();
@@ -134,6 +134,11 @@ export class Network {
 
   linear(x: Value, parameters: Parameters): Value {
     return this.#matmul(x, parameters, "layer");
+  }
+
+  /** Whether the matrices that are added now keep 8 bits at q4. */
+  protected get inSensitiveLayer(): boolean {
+    return false;
   }
 
   /** For a matmul that is too small to gain from quantization, or on which every token depends. */
@@ -226,8 +231,8 @@ export class Network {
     const [outputs, inputs] = weight.shape;
     const { bits, blockSize } = quantization;
     const codeShape = [outputs, Math.ceil(inputs / blockSize), (blockSize * bits) / 8];
-    const [codes, scales] = this.#quantized(weight, quantization, codeShape);
-    return this.#matmulNBits([x, codes, scales, "", "", biasInput], weight.shape, quantization);
+    const [codes, scales, zeroPoints = ""] = this.#quantized(weight, quantization, codeShape);
+    return this.#matmulNBits([x, codes, scales, zeroPoints, "", biasInput], weight.shape, quantization);
   }
 
   #lowRankMatmul(x: Value, { left, right }: LowRank): Value {
@@ -250,10 +255,15 @@ export class Network {
     const encode = ENCODERS[this.floats];
     const codesTensor = { type: "uint8" as const, shape: codeShape };
     const scalesTensor = { type: this.floats, shape: [rows, Math.ceil(columns / quantization.blockSize)] };
-    return this.graph.weights([codesTensor, scalesTensor], async function* () {
+    const zeroPointsTensor = { type: "uint8" as const, shape: [rows, Math.ceil(scalesTensor.shape[1] / 2)] };
+    const isAsymmetric = quantization.bits === 4;
+    const tensors = [codesTensor, scalesTensor, ...(isAsymmetric ? [zeroPointsTensor] : [])];
+    return this.graph.weights(tensors, async function* () {
       for await (const chunk of weight.chunks()) {
-        const [codes, scales] = quantize(chunk, columns, quantization);
-        yield [codes, encode(scales)];
+        const [codes, scales, ...zeroPoints] = isAsymmetric
+          ? quantizeAsymmetric(chunk, columns, quantization.blockSize)
+          : quantize(chunk, columns, quantization);
+        yield [codes, encode(scales), ...zeroPoints];
       }
     });
   }
