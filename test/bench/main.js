@@ -4,6 +4,7 @@ import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { benchCpu, SMALL_MODEL_CASES } from "./cpu.js";
 import { benchDiffusionStep } from "./diffusion-step.js";
+import { benchDraftModel } from "./draft-model.js";
 import { FEATURE_CASES } from "./features.js";
 import { benchGguf } from "./gguf.js";
 import { benchGpu } from "./gpu.js";
@@ -24,6 +25,8 @@ const { values: flags } = parseArgs({
     // For the CPU.
     model: { type: "string", multiple: true },
     threads: { type: "string", default: String(Math.min(4, availableParallelism())) },
+    // For `draftModel`: model=draft.
+    pair: { type: "string" },
     // For a GPU, and for diffusion.
     python: { type: "string" },
     compiled: { type: "boolean" },
@@ -34,6 +37,7 @@ if (process.platform !== "linux") throw new Error("The benchmark needs Linux.");
 const STANDALONE = {
   stalls: benchStalls,
   diffusionStep: benchDiffusionStep,
+  draftModel: benchDraftModel,
   speech: benchSpeech,
   gguf: benchGguf,
   embed: benchEmbed,
