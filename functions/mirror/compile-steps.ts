@@ -1,7 +1,6 @@
 import * as z from "zod";
 import type { Deployment } from "../../layers/config/deployment.ts";
 import { functionMachineOf } from "../../layers/config/function-pool.ts";
-import { hasVnni } from "../../layers/config/instance-type.ts";
 import { machineOf } from "../../layers/config/pool-machine.ts";
 import { PilotlightError } from "../../layers/core/errors.ts";
 import { describeName, type HubName } from "../../layers/core/model-name.ts";
@@ -32,7 +31,7 @@ export async function compileStepsOf(store: Store, name: HubName, settings: Depl
     const isDecoder = ["text", "vision"].includes(description.kind);
     const lacks = (target: Target) => {
       const variant = [target.device, activationsOf(description, target)].filter(Boolean).join("_");
-      const pattern = new RegExp(`-${isDecoder ? target.precision : "\\w+"}-${variant}(_vnni)?-v${BUILDER_VERSION}$`);
+      const pattern = new RegExp(`-${isDecoder ? target.precision : "\\w+"}-${variant}(_native)?-v${BUILDER_VERSION}$`);
       return !stored.some((fingerprint) => pattern.test(fingerprint));
     };
 
@@ -50,13 +49,7 @@ export async function compileStepsOf(store: Store, name: HubName, settings: Depl
       if (pool.device === "lambda") {
         steps.function = { pool: placed.pool, model };
       } else {
-        const order: CompileOrder = {
-          model,
-          device,
-          precision,
-          hasBfloat16,
-          hasVnni: pool.instanceTypes.every(hasVnni),
-        };
+        const order: CompileOrder = { model, device, precision, hasBfloat16 };
         steps.worker = JSON.stringify(order);
       }
     }

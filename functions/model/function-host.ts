@@ -8,8 +8,7 @@ import type { Job, JobEvent } from "../../layers/core/job.ts";
 import { createLocalHost } from "../shared/local-host.ts";
 import { cacheFolderOf } from "../shared/store.ts";
 
-/** Lambda promises only AVX2, and one graph must suit every instance. */
-const LOAD_OPTIONS = { hasVnni: false, oneJobAtATime: true, awaitsUpload: true };
+const LOAD_OPTIONS = { oneJobAtATime: true, awaitsUpload: true };
 
 /** The model host of a function's instance, which does one thing at a time, and empties its disk when that is full. */
 export class FunctionHost {

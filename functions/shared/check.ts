@@ -16,6 +16,9 @@ const GATED =
 
 const NEWER_THAN_PINNED = `llama.cpp ${LLAMA_CPP.version} does not know this architecture. A later one may.`;
 
+const NO_KERNELS =
+  "The built-in engine has no kernels of its own for this processor, so a GGUF copy on llama.cpp is likely to be faster.";
+
 /** Where a request would run: this machine, or a deployment's pools. */
 export interface Site {
   engines(): Promise<readonly EngineName[]>;
@@ -23,7 +26,7 @@ export interface Site {
   place(model: ModelDescription, metadata: ModelMetadata, askedAs: string): Promise<SitePlacement>;
 }
 
-type SitePlacement = Placement & Pick<ModelReport["here"], "draft">;
+type SitePlacement = Placement & Pick<ModelReport["here"], "draft"> & Pick<Machine, "lacksKernels">;
 
 export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): CheckModel {
   return async (name) => {
@@ -35,12 +38,10 @@ export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): 
       const engines = model.engines.filter((engine) => installed.includes(engine));
       try {
         if (model.engines.length === 0) throw noEngine(model);
-        const { engine, fallbackPrecision, memoryBytes, draft, contextTokens } = await site.place(
-          model,
-          metadata,
-          name,
-        );
-        return reportOf(model, metadata, { engines, engine, fallbackPrecision, memoryBytes, draft, contextTokens });
+        const placed = await site.place(model, metadata, name);
+        const { engine, fallbackPrecision, memoryBytes, draft, contextTokens } = placed;
+        const here = { engines, engine, fallbackPrecision, memoryBytes, draft, contextTokens };
+        return reportOf(model, metadata, here, placed);
       } catch (error) {
         if (error instanceof PilotlightError)
           refused.push(reportOf(model, metadata, { engines, reason: error.message }));
@@ -54,7 +55,12 @@ export function modelChecker(source: Pick<ModelSource, "inspect">, site: Site): 
   };
 }
 
-function reportOf(model: ModelDescription, metadata: ModelMetadata, here: ModelReport["here"]): ModelReport {
+function reportOf(
+  model: ModelDescription,
+  metadata: ModelMetadata,
+  here: ModelReport["here"],
+  placed?: SitePlacement,
+): ModelReport {
   const { id, kind, otherTask, engines, format, architecture, quantization, contextTokens, downloadBytes } = model;
   const pool = model.jobs.length > 0 ? smallestPool(id, (machine) => placeIfAble(model, machine)) : undefined;
   return {
@@ -73,7 +79,7 @@ function reportOf(model: ModelDescription, metadata: ModelMetadata, here: ModelR
     downloadBytes,
     stored: metadata.stored ?? false,
     gated: model.gated ? GATED : undefined,
-    note: noteOn(model),
+    note: noteOn(model, placed),
     memoryBytes: memoryByPrecision(model),
     pool: pool && {
       instanceType: pool.instanceType,
@@ -84,12 +90,16 @@ function reportOf(model: ModelDescription, metadata: ModelMetadata, here: ModelR
   };
 }
 
-function noteOn({ newerThanPinned, textOnly, whyCpuOnly, engines }: ModelDescription): string | undefined {
+function noteOn(model: ModelDescription, placed?: SitePlacement): string | undefined {
+  const { kind, newerThanPinned, textOnly, whyCpuOnly, needsFp32, engines } = model;
+  const isOnCpu = placed?.engine === "builtin" && placed.device === "cpu";
   const forImages = engines.includes("vllm") ? "vLLM, or a GGUF copy on llama.cpp" : "a GGUF copy on llama.cpp";
   const notes = [
     newerThanPinned && NEWER_THAN_PINNED,
     textOnly && `The built-in engine runs it for text alone. Images need ${forImages}.`,
     whyCpuOnly && `The built-in engine runs it only on the CPU, since ${whyCpuOnly}.`,
+    needsFp32 && "It runs at fp32 in place of q8.",
+    isOnCpu && placed.lacksKernels && ["text", "vision"].includes(kind) && NO_KERNELS,
   ];
   return notes.filter(Boolean).join(" ") || undefined;
 }

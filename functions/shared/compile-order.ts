@@ -6,7 +6,6 @@ export const CompileOrder = z.object({
   model: z.string(),
   device: z.enum(["cpu", "webgpu", "cuda"]),
   precision: Precision,
-  hasVnni: z.boolean(),
   hasBfloat16: z.boolean().optional(),
 });
 export type CompileOrder = z.infer<typeof CompileOrder>;

@@ -45,9 +45,6 @@ export const hasGpu = (type: string): boolean => type[0] in QUOTAS;
 /** A `g` right after the generation marks a Graviton. */
 export const isArm = (type: string): boolean => /^[a-z]\d+g/.test(type);
 
-/** Intel's processors have VNNI from Cascade Lake on, and AMD's from Zen 4. */
-export const hasVnni = (type: string): boolean => /^([cmr](6i|[7-9])|g4dn)/.test(type);
-
 export function vcpusOf(type: string): number {
   const [, multiple] = type.match(/\.(\d*)xlarge$/) ?? [];
   return multiple === undefined ? 2 : 4 * Number(multiple || 1);

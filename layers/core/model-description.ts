@@ -50,6 +50,8 @@ export interface ModelDescription {
   needsBfloat16?: boolean;
   /** For a decoder of the built-in engine, what is known of its values' range, if that may be more than fp16's. */
   range?: "trained in bf16" | "overflows fp16";
+  /** Set for a small model that 8 bits would harm. The built-in engine runs it at fp32 in place of q8. */
+  needsFp32?: boolean;
   /** Whether the built-in engine runs it on the CPU, even beside a GPU. */
   cpuOnly?: boolean;
   /** Set for a vision model of which the built-in engine runs the language model alone. */
@@ -103,6 +105,8 @@ export interface Machine {
   kvCacheTokens?: number;
   /** Set for a function. With no other job beside it, a model's context may take all the memory that is left. */
   oneJobAtATime?: boolean;
+  /** Set if the built-in engine has no kernels of its own for this CPU. It has them for every pool. */
+  lacksKernels?: boolean;
   /** CUDA's, such as 7.5 for a T4. */
   computeCapability?: number;
   /** Set for a pool, whose engines are of the versions that we pin and whose memory is its instance type's. */

@@ -3,6 +3,7 @@ import type { ModelKind } from "../core/model-description.ts";
 import { metadataOf, readJson } from "../formats/model-files.ts";
 import { activationsOf } from "../models/describe/activations.ts";
 import { describeModel } from "../models/describe/describe.ts";
+import { precisionFor } from "../models/describe/memory.ts";
 import { EMBEDDING_DECODERS } from "../models/encoders/registry.ts";
 import { readTextSpec } from "../models/text/text-spec.ts";
 import { explainOutOfMemory } from "../system/out-of-memory.ts";
@@ -31,7 +32,9 @@ export async function loadModel(context: LoadContext): Promise<LoadedModel> {
   const { kind, refusals, cpuOnly, textOnly, quantization } = description;
   const load = textOnly ? loadWithoutTower : LOADERS[kind];
   if (refusals.builtin) throw refusals.builtin;
-  const options = { ...(cpuOnly ? onCpu(context.options) : context.options), prequantized: Boolean(quantization) };
+  const placed = cpuOnly ? onCpu(context.options) : context.options;
+  const precision = precisionFor(description, placed.precision);
+  const options = { ...placed, precision, prequantized: Boolean(quantization) };
   const activations = activationsOf(description, options);
   try {
     return await load({ ...context, options: { ...options, activations } });

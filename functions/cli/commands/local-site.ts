@@ -31,9 +31,10 @@ export function localSite(machine: LocalMachine, source: Pick<ModelSource, "insp
       const plan = await machine.place({ ...model, refusals: {} });
       checkDownload(model, metadata);
       const draftName = machine.draftFor(askedAs, model.id);
-      if (draftName === undefined) return plan.placement;
+      const placed = { ...plan.placement, lacksKernels: plan.machine.lacksKernels };
+      if (draftName === undefined) return placed;
       const draft = await inspectDraft(draftName, plan).catch(explainDraft(model.id, draftName));
-      return { ...plan.placement, draft, memoryBytes: plan.placement.memoryBytes + draft.memoryBytes };
+      return { ...placed, draft, memoryBytes: placed.memoryBytes + draft.memoryBytes };
     },
   };
 }

@@ -10,6 +10,7 @@ import {
 import { stemOf } from "../../core/model-name.ts";
 import type { Device, Precision } from "../../core/precision.ts";
 import { type MemoryOptions, machineBytes } from "../../engine/load/footprint.ts";
+import { runnableBuilds } from "../../graph/native/addon.ts";
 import { enginesFor, placeModel } from "../../models/describe/placement.ts";
 import { findProgram, type Program } from "../../system/programs.ts";
 import { seesGpu } from "../managed/llama-cpp.ts";
@@ -155,6 +156,7 @@ export class LocalMachine {
       mayUseQ4: !precision && this.#options.mayUseQ4,
       kvCacheTokens,
       computeCapability: card?.computeCapability,
+      lacksKernels: runnableBuilds().length === 0,
     };
   }
 

@@ -227,7 +227,8 @@ export class Network {
 
   protected quantizedMatmul(x: Value, { weight, bias }: Parameters, role: Role): Value {
     const biasInput = bias ? this.unquantized(bias) : "";
-    const quantization = role === "head" ? EMBEDDING_QUANTIZATION : linearQuantization(this.precision, weight.shape);
+    const precision = this.inSensitiveLayer ? "q8" : this.precision;
+    const quantization = role === "head" ? EMBEDDING_QUANTIZATION : linearQuantization(precision, weight.shape);
     const [outputs, inputs] = weight.shape;
     const { bits, blockSize } = quantization;
     const codeShape = [outputs, Math.ceil(inputs / blockSize), (blockSize * bits) / 8];

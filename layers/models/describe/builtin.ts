@@ -25,7 +25,15 @@ type Identity = Pick<ModelDescription, "kind" | "architecture" | "otherTask">;
 export type Findings = Partial<
   Pick<
     ModelDescription,
-    "format" | "contextTokens" | "cpuOnly" | "whyCpuOnly" | "range" | "compiledBytes" | "workingBytes" | "textOnly"
+    | "format"
+    | "contextTokens"
+    | "cpuOnly"
+    | "whyCpuOnly"
+    | "range"
+    | "needsFp32"
+    | "compiledBytes"
+    | "workingBytes"
+    | "textOnly"
   >
 > & { encoder?: EncoderBody };
 
@@ -95,7 +103,9 @@ function findingsOf(spec: TextSpec, config: ModelConfig): Findings {
 function decoderFindings(shape: DecoderShape, config: ModelConfig): Findings {
   const whyCpuOnly = whyNoGpuGraph(shape);
   const range = rangeOf(shape, config);
-  return { contextTokens: shape.contextTokens, cpuOnly: whyCpuOnly !== undefined, whyCpuOnly, range };
+  const { contextTokens, needsFp32Attention } = shape;
+  const needsFp32 = needsFp32Attention || undefined;
+  return { contextTokens, cpuOnly: whyCpuOnly !== undefined, whyCpuOnly, range, needsFp32 };
 }
 
 function rangeOf({ overflowsFp16 }: DecoderShape, { json, text }: ModelConfig): Findings["range"] {

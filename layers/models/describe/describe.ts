@@ -78,6 +78,7 @@ async function describeCheckpoint(metadata: ModelMetadata) {
     tensorParallelSizes: tensorParallelSizes(config),
     needsBfloat16: needsBfloat16(config),
     range: findings.range,
+    needsFp32: findings.needsFp32,
     cpuOnly: findings.cpuOnly,
     whyCpuOnly: findings.whyCpuOnly,
     compiledBytes: findings.compiledBytes,

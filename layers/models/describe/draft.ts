@@ -24,7 +24,7 @@ export function draftBytesOf(
   if (problem) refuse(`${draft.id} cannot draft for ${description.id}: ${problem}. ${FIX}`);
 
   const { device, kvCacheTokens = 0, fallbackPrecision: precision = machine.precision } = placement;
-  const setup: Setup = { engine: "builtin", device, precision, shards: 1 };
+  const setup: Setup = { engine: "builtin", device, precision, shards: 1, lacksKernels: machine.lacksKernels };
   const weightsBytes = weightsBytesOf(draft, setup);
   // The engine makes an exact sum as it loads, so only what is sure to be too large is refused here.
   const bothBytes = weightsBytes + weightsBytesOf(description, setup);

@@ -18,7 +18,8 @@ const STATE_SLOTS: Record<EngineName, number> = { builtin: MIN_STATE_SLOTS, "lla
 const WINDOWS = 9;
 
 /** With the scales of each block. */
-export const BYTES_PER_PARAMETER: Record<Precision, number> = { fp32: 4, fp16: 2, q8: 1.06, q4: 0.63 };
+export const BYTES_PER_PARAMETER: Record<Precision, number> = { fp32: 4, fp16: 2, q8: 1.06, q4: 0.68 };
+const KERNELS_Q4_BYTES_PER_PARAMETER = 0.63;
 
 /** A process, and on each GPU its context and the tensors of a step. vLLM also holds its CUDA graphs. */
 const OVERHEAD_BYTES: Record<EngineName, { cpu: number; gpu: number }> = {
@@ -45,6 +46,8 @@ export interface Setup {
   precision: Precision;
   /** The GPUs that share the model. */
   shards: number;
+  /** As for a `Machine`. */
+  lacksKernels?: boolean;
 }
 
 export interface SetupOnMachine extends Setup {
@@ -52,7 +55,19 @@ export interface SetupOnMachine extends Setup {
   roomBytes: number;
 }
 
-export function weightsBytesOf(model: ModelDescription, { engine, device, precision }: Setup): number {
+/** The precision at which the built-in engine compiles a decoder. */
+export function precisionFor({ needsFp32 }: ModelDescription, precision: Precision): Precision {
+  return needsFp32 && precision === "q8" ? "fp32" : precision;
+}
+
+function isOnKernels(model: ModelDescription, { device, precision, lacksKernels }: Setup): boolean {
+  const isDecoder = ["text", "vision"].includes(model.kind) && model.format !== "onnx";
+  return isDecoder && device === "cpu" && !lacksKernels && precisionFor(model, precision) !== "fp32";
+}
+
+export function weightsBytesOf(model: ModelDescription, setup: Setup): number {
+  const { engine, device } = setup;
+  const precision = precisionFor(model, setup.precision);
   const { parameters, weightsBytes, compiledBytes, encoderBytes, kind } = model;
   if (engine === "builtin" && encoderBytes) return encoderBytes[device].weights[precision];
   if (engine === "builtin" && compiledBytes) {
@@ -67,6 +82,7 @@ export function weightsBytesOf(model: ModelDescription, { engine, device, precis
     const compiledAt = encoderPrecision(model.architecture, { device, precision });
     return parameters * BYTES_PER_PARAMETER[compiledAt === "q8" ? "fp32" : compiledAt];
   }
+  if (precision === "q4" && isOnKernels(model, setup)) return parameters * KERNELS_Q4_BYTES_PER_PARAMETER;
   // A video model is mostly its text encoder, which has 8 bits at fp16.
   return parameters * BYTES_PER_PARAMETER[kind === "video" && precision === "fp16" ? "q8" : precision];
 }
@@ -83,14 +99,15 @@ export function fixedBytesOf(model: ModelDescription, setup: Setup): number {
 }
 
 /** The KV cache for so many tokens, over all GPUs, with the recurrent state of a few sequences. */
-export function kvCacheBytesOf(model: ModelDescription, { engine, device, shards }: Setup, tokens: number): number {
+export function kvCacheBytesOf(model: ModelDescription, setup: Setup, tokens: number): number {
+  const { engine, device, shards } = setup;
   if (!hasContext(model) || (engine === "builtin" && model.encoderBytes)) return 0;
   if (!model.kvCache) return tokens * USUAL_BYTES_PER_TOKEN;
   const { bytesPerToken, windowBytesPerToken, windowTokens, recurrentBytes, heads } = model.kvCache;
   const bytes = tokens * bytesPerToken + Math.min(tokens, WINDOWS * windowTokens) * windowBytesPerToken;
   const stateBytes = STATE_SLOTS[engine] * recurrentBytes;
   if (engine === "vllm") return stateBytes + bytes * Math.max(1, shards / heads);
-  return stateBytes + (engine === "builtin" && device === "cpu" ? 2 * bytes : bytes);
+  return stateBytes + (engine === "builtin" && device === "cpu" && !isOnKernels(model, setup) ? 2 * bytes : bytes);
 }
 
 /** Whisper's is too short to count. Most other transcribers are language models that hear. */

@@ -91,14 +91,15 @@ function mayLoad(model: ModelDescription, setup: SetupOnMachine): boolean {
 
 /** The ways in which an engine could run the model, the fewest GPUs first. The built-in engine uses one at most. */
 function setupsOf(model: ModelDescription, machine: Machine, engine: EngineName): SetupOnMachine[] {
-  const { device, precision, gpuCount, memoryBytes, cpuMemoryBytes = memoryBytes } = machine;
+  const { device, precision, gpuCount, memoryBytes, cpuMemoryBytes = memoryBytes, lacksKernels } = machine;
   const isBuiltin = engine === "builtin";
   if (isBuiltin && model.cpuOnly && device !== "cpu") {
-    return [{ engine, device: "cpu", precision: precisionOnCpu(precision), shards: 1, roomBytes: cpuMemoryBytes }];
+    const onCpu = { device: "cpu", precision: precisionOnCpu(precision), roomBytes: cpuMemoryBytes } as const;
+    return [{ engine, ...onCpu, shards: 1, lacksKernels }];
   }
   const sizes = model.tensorParallelSizes.filter((size) => size === 1 || (!isBuiltin && size <= gpuCount));
   const shardBytes = (isBuiltin && machine.builtinMemoryBytes) || memoryBytes / Math.max(1, gpuCount);
-  return sizes.map((shards) => ({ engine, device, precision, shards, roomBytes: shards * shardBytes }));
+  return sizes.map((shards) => ({ engine, device, precision, shards, roomBytes: shards * shardBytes, lacksKernels }));
 }
 
 function fit(model: ModelDescription, machine: Machine, setup: SetupOnMachine): Placement | undefined {
