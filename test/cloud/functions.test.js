@@ -40,7 +40,7 @@ test("from an empty bucket, the function streams SmolLM2's answer, and a header 
 test("the mirror compiled one graph for the function and one for the GPU, in steps of their own", async () => {
   await mirrorsEnded();
   const stored = (source) => cloud.logs(source, "stored compiled graph").map(({ fingerprint }) => fingerprint);
-  expect(stored("Models")).toEqual([expect.stringContaining("-q8-cpu-")]);
+  expect(stored("Models")).toEqual([expect.stringContaining("-q8-cpu_native-")]);
   expect(stored("compiler")).toEqual([expect.stringContaining("-q8-cuda_bfloat16-")]);
   const order = cloud.lines.filter(({ source }) => source.includes("Models")).map(({ text }) => text);
   expect(order.join("\n")).toMatch(/stored compiled graph.*loading model/s);

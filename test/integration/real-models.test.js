@@ -13,5 +13,5 @@ describe.each(REAL_MODELS)("$id", ({ id, record }) => {
   });
 });
 
-// This model loses the most to quantization. The slow suite has the others.
-quantizationContract(QUANTIZED_MODELS[0].id, newFolder);
+// This model loses the most to quantization. The slow suite has the other, and both on other processors' kernels.
+quantizationContract(QUANTIZED_MODELS[0].id, newFolder, { native: true });

@@ -34,10 +34,10 @@ describe("on a GPU", () => {
     expect(activationsOf(model, { device: "cuda", precision: "q8", ...target })).toBe(activations);
   });
 
-  test("Pythia-70M is left to the CPU, and Pythia-1B is not", async () => {
+  test("Pythia-70M is left to the CPU at fp32, and Pythia-1B is not", async () => {
     const pythia = { model_type: "gpt_neox", vocab_size: 50_304, num_attention_heads: 8, num_key_value_heads: 8 };
-    expect(await checkpoint({ ...pythia, hidden_size: 512 })).toMatchObject({ cpuOnly: true });
-    expect(await checkpoint({ ...pythia, hidden_size: 2048 })).toMatchObject({ cpuOnly: false });
+    expect(await checkpoint({ ...pythia, hidden_size: 512 })).toMatchObject({ cpuOnly: true, needsFp32: true });
+    expect(await checkpoint({ ...pythia, hidden_size: 2048 })).toMatchObject({ cpuOnly: false, needsFp32: undefined });
   });
 });
 

@@ -104,12 +104,14 @@ describe("the context", () => {
 
   test.each([
     ["a laptop", laptop(64e9)],
-    ["a small laptop", laptop(13e9)],
+    ["a small laptop", laptop(12e9)],
+    ["a small laptop that our kernels are not built for", { ...laptop(13e9), lacksKernels: true }],
     ["a GPU", gpus(1, 23e9)],
   ])("is on %s what the built-in engine's loader gives, or a little less", async (_, machine) => {
     const model = await checkpoint();
     const { contextTokens } = placeModel(model, machine);
-    const { maxSequenceTokens } = planMemory(readDecoder(LLAMA_8B).shape, model.weightsBytes, machine);
+    const options = { ...machine, native: machine.device === "cpu" && !machine.lacksKernels };
+    const { maxSequenceTokens } = planMemory(readDecoder(LLAMA_8B).shape, model.weightsBytes, options);
     expect(contextTokens).toBeLessThanOrEqual(maxSequenceTokens);
     expect(contextTokens).toBeGreaterThan(0.9 * maxSequenceTokens);
   });

@@ -11,7 +11,8 @@ const newFolder = scratchFolders();
 describe.each(["ibm-granite/granite-3.1-1b-a400m-instruct", "allenai/OLMo-2-0425-1B-Instruct"])("%s", (id) => {
   const record = readRecord(id.split("/")[1].toLowerCase());
   const tokens = [...record.prompt, ...record.greedy];
-  const load = async (precision) => compile((await fetchModel(id, record)).files, precision, newFolder());
+  const load = async (precision, target) =>
+    compile((await fetchModel(id, record)).files, precision, newFolder(), target);
 
   let fp32;
   let exact;
@@ -33,9 +34,9 @@ describe.each(["ibm-granite/granite-3.1-1b-a400m-instruct", "allenai/OLMo-2-0425
     expect(replies.map(({ text }) => text)).toEqual(record.chats.map(({ reply }) => reply));
   });
 
-  test("q8 is within 0.01 nats of fp32", async () => {
-    const divergence = meanDivergence(exact, (await load("q8")).logits(tokens));
-    console.log(`${id}: mean KL divergence at q8 over ${tokens.length} tokens`, divergence);
+  test.each([{ native: true }, { native: false }])("q8 is within 0.01 nats of fp32, with %o", async (target) => {
+    const divergence = meanDivergence(exact, (await load("q8", target)).logits(tokens));
+    console.log(`${id}: mean KL divergence at q8 over ${tokens.length} tokens`, target, divergence);
     expect(divergence).toBeLessThan(0.01);
   });
 });

@@ -4,4 +4,5 @@ import { scratchFolders } from "../support/scratch.js";
 
 const newFolder = scratchFolders();
 
-for (const { id } of QUANTIZED_MODELS.slice(1)) quantizationContract(id, newFolder);
+for (const { id } of QUANTIZED_MODELS.slice(1)) quantizationContract(id, newFolder, { native: true });
+for (const { id } of QUANTIZED_MODELS) quantizationContract(id, newFolder, { native: false });

@@ -7,10 +7,12 @@ const WINDOW_TOKENS = 512;
 /** How many windows of text are taken from each model card. */
 const WINDOWS = 2;
 
-export function quantizationContract(id, newFolder) {
-  const load = async (precision) => compile((await fetchModel(id)).files, precision, newFolder());
+export function quantizationContract(id, newFolder, { native }) {
+  const name = `${id} on ${native ? "our" : "ONNX Runtime's"} kernels`;
+  const load = async (precision) =>
+    compile((await fetchModel(id)).files, precision, newFolder(), { native: native && precision !== "fp32" });
 
-  test(`${id} at q8 is within 0.01 nats of fp32 on thousands of tokens of real text`, async () => {
+  test(`${name} at q8 is within 0.01 nats of fp32 on thousands of tokens of real text`, async () => {
     const exact = await load("fp32");
     const windows = [];
     for (const model of REAL_MODELS) {
@@ -27,7 +29,7 @@ export function quantizationContract(id, newFolder) {
       // The figure for q4 is only reported, so one window will do.
       divergence.q4 ??= meanDivergence(logits, q4.logits(window));
     }
-    console.log(`${id}: mean KL divergence over ${windows.flat().length} tokens`, divergence);
+    console.log(`${name}: mean KL divergence over ${windows.flat().length} tokens`, divergence);
     expect(windows.flat().length).toBeGreaterThan(3000);
     expect(divergence.q8).toBeLessThan(0.01);
   });

@@ -11,7 +11,7 @@ export const REAL_MODELS = [
   { id: "EleutherAI/pythia-70m", record: readRecord("pythia-70m") },
 ];
 
-/** The models whose quantization error has a limit. docs/models.md says what Pythia-70M loses. */
+/** The models whose default is q8. Pythia-70M's is fp32. */
 export const QUANTIZED_MODELS = REAL_MODELS.filter(({ record }) => !record.fp32Error);
 
 export const TEST_STORE = fileURLToPath(new URL("../../../.cache/test-store", import.meta.url));
