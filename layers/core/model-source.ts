@@ -11,6 +11,17 @@ export interface LocalModel {
   files: ModelFiles;
   /** Set for a model that is served from the operator's folder. `stamps` tell whether its `files` have changed since. */
   folder?: { path: string; files: string[]; stamps: string[] };
+  /** Set for a model that is only to be compiled, in `scratchFolder`, while these files of its checkpoint arrive. */
+  download?: { files: FileDownload[]; scratchFolder: string };
+}
+
+/** A file that will be at `path` once it has passed its hash. Until then its parts appear, each whole, in any order. */
+export interface FileDownload {
+  name: string;
+  path: string;
+  sizeBytes: number;
+  /** All but the last have the same size. */
+  parts: { path: string; start: number; end: number }[];
 }
 
 /** Where a compiled graph belongs on this machine. */
@@ -65,11 +76,21 @@ export interface OpenedModel extends LocalModel {
   stored?: StoredModel;
 }
 
+/** A model whose download has begun. Only its configs are sure to be there. */
+export interface DownloadingModel extends LocalModel {
+  downloads: FileDownload[];
+  /** Resolves once every file has passed its hash. */
+  downloaded: Promise<unknown>;
+  stored: StoredModel;
+}
+
 export interface OpenOptions {
   /** The voice that the request asks for. Of a collection of voices, only this one is fetched. */
   voice?: string;
   /** Called before any weight is fetched. It throws to refuse the model. */
   vet(metadata: ModelMetadata): Promise<void>;
+  /** Called after `vet`, if a checkpoint is to be downloaded that can be read as it arrives. */
+  onDownload?(model: DownloadingModel): void;
   onStatus(status: Status): void;
 }
 

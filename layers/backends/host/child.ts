@@ -7,6 +7,7 @@ import { Compiled } from "../../engine/load/graph-cache.ts";
 import type { LoadHooks, LoadOptions } from "../../engine/load/load-context.ts";
 import { loadModel } from "../../engine/load-model.ts";
 import { checkGpu } from "../../engine/text/load.ts";
+import { DownloadingFiles } from "../../formats/downloading-files.ts";
 import { EngineCore } from "./engine-core.ts";
 import { Outbox } from "./outbox.ts";
 import type { Command } from "./protocol.ts";
@@ -52,8 +53,10 @@ class Child {
           this.#outbox.post({ type: "request", request });
         }),
     };
+    const files = model.download ? new DownloadingFiles(model.files, model.download.files) : model.files;
     try {
-      this.#core = new EngineCore(model.id, await loadModel({ model, options, hooks }), this.#outbox);
+      const loaded = await loadModel({ model: { ...model, files }, options, hooks });
+      this.#core = new EngineCore(model.id, loaded, this.#outbox);
     } catch (error) {
       if (!(error instanceof Compiled)) throw error;
     }

@@ -10,6 +10,7 @@ import { oneVoiceOf } from "../../models/speech/speech-spec.ts";
 import { eventStream } from "../../system/event-stream.ts";
 import type { EngineProcess, ProcessHooks } from "../engine-process.ts";
 import type { RoutedBackend } from "../router.ts";
+import { EarlyCompiler } from "./early-compiler.ts";
 import { JobQueue } from "./job-queue.ts";
 import { LocalMachine } from "./local-machine.ts";
 import { ModelManager, type Variant } from "./model-manager.ts";
@@ -36,6 +37,7 @@ export class ModelHost implements RoutedBackend {
   readonly #target: Target;
   readonly #planner: Planner;
   readonly #manager: ModelManager;
+  readonly #earlyCompiler: EarlyCompiler;
   readonly #audioEncoder = new AudioEncoder();
   readonly #jobKinds = new Map<string, JobKind[]>();
   readonly #queue: JobQueue;
@@ -52,6 +54,7 @@ export class ModelHost implements RoutedBackend {
     this.#target = options;
     this.#planner = new Planner(source, machine);
     this.#manager = new ModelManager({ machine, start, idleSeconds, log });
+    this.#earlyCompiler = new EarlyCompiler(options, log);
   }
 
   async *run(job: Job, signal: AbortSignal): AsyncGenerator<JobEvent> {
@@ -78,7 +81,7 @@ export class ModelHost implements RoutedBackend {
     if (!this.#jobKinds.has(name)) {
       // The job holds a place in the queue while the model is fetched, as it will when it runs.
       const leave = this.#queue.enter(job);
-      const { plan } = await this.#planner.open({ name }, this.#reporter(onStatus)).finally(leave);
+      const { plan } = await this.#open({ name }, this.#reporter(onStatus)).finally(leave);
       this.#jobKinds.set(name, plan.description.jobs);
     }
     return this.#jobKinds.get(name)?.includes(job.kind) ?? false;
@@ -110,8 +113,8 @@ export class ModelHost implements RoutedBackend {
     );
   }
 
-  close(): Promise<void> {
-    return this.#manager.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#earlyCompiler.close(), this.#manager.close()]);
   }
 
   #checkPrecision({ precision }: Job): void {
@@ -150,9 +153,19 @@ export class ModelHost implements RoutedBackend {
   ) {
     const { name: askedAs, precision = this.#target.precision, voice, keepAliveSeconds, holdSeconds } = wanted;
     const onStatus = this.#reporter(emit);
-    const { model, plan } = await this.#planner.open(wanted, onStatus);
+    const { model, plan } = await this.#open(wanted, onStatus);
+    await this.#earlyCompiler.finish(model, precision, onStatus);
     const variant = { ...oneVoiceOf(model, voice), askedAs, precision, plan, keepAliveSeconds, holdSeconds };
     await this.#manager.use(variant, onStatus, work);
+  }
+
+  /** Other kinds of model need more of their files than the configs to be compiled. */
+  #open(request: ModelRequest, onStatus: (status: Status) => void) {
+    const onDownload: ModelRequest["onDownload"] = (model, { description, placement }) => {
+      if (placement.engine !== "builtin" || description.kind !== "text") return;
+      this.#earlyCompiler.start(model, request.precision ?? this.#target.precision);
+    };
+    return this.#planner.open({ ...request, onDownload }, onStatus);
   }
 
   #reporter(emit: (status: Status) => void): (status: Status) => void {

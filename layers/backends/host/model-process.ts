@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { createRequire } from "node:module";
+import { availableParallelism } from "node:os";
 import { PilotlightError } from "../../core/errors.ts";
 import type { Job, JobEvent } from "../../core/job.ts";
 import type { LocalModel } from "../../core/model-source.ts";
@@ -20,8 +21,12 @@ const MALLOC_TUNABLES = [
   `mmap_threshold=${32 << 20}`,
 ];
 
-/** A C library other than glibc ignores this variable. */
-const CHILD_DEFAULTS = { GLIBC_TUNABLES: MALLOC_TUNABLES.map((tunable) => `glibc.malloc.${tunable}`).join(":") };
+const CHILD_DEFAULTS = {
+  // A C library other than glibc ignores this variable.
+  GLIBC_TUNABLES: MALLOC_TUNABLES.map((tunable) => `glibc.malloc.${tunable}`).join(":"),
+  // Weights are read, quantized and written on libuv's pool, which has 4 threads on any machine.
+  UV_THREADPOOL_SIZE: String(Math.max(4, Math.min(availableParallelism() + 1, 16))),
+};
 
 /** V8 collects garbage on one thread, since the model uses every core, and early, to keep the heap small. */
 const NODE_FLAGS = ["--single-threaded-gc", "--max-semi-space-size=4", "--heap-growing-percent=30"];

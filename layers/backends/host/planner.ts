@@ -1,7 +1,7 @@
 import { PilotlightError } from "../../core/errors.ts";
 import type { JobKind, Status } from "../../core/job.ts";
 import type { ModelDescription } from "../../core/model-description.ts";
-import type { ModelMetadata, ModelSource, OpenedModel } from "../../core/model-source.ts";
+import type { DownloadingModel, ModelMetadata, ModelSource, OpenedModel } from "../../core/model-source.ts";
 import type { Precision } from "../../core/precision.ts";
 import { isConfigFile } from "../../formats/components.ts";
 import { describeModel } from "../../models/describe/describe.ts";
@@ -15,6 +15,7 @@ export interface ModelRequest {
   kind?: JobKind;
   precision?: Precision;
   voice?: string;
+  onDownload?(model: DownloadingModel, plan: Plan): void;
 }
 
 interface Known {
@@ -51,19 +52,23 @@ export class Planner {
   }
 
   async #fetch(request: ModelRequest, onStatus: (status: Status) => void): Promise<OpenedModel> {
+    let vetted: Plan | undefined;
+    const onDownload = (model: DownloadingModel) => vetted && request.onDownload?.(model, vetted);
     const vet = async (metadata: ModelMetadata) => {
       if (this.#folders.has(metadata.id)) return;
-      await this.#plan(await describeModel(metadata), request).catch((error: unknown) => {
+      vetted = await this.#plan(await describeModel(metadata), request).catch((error: unknown) => {
         this.#refused.set(Object(error), request);
         throw error;
       });
     };
-    return this.#source.open(request.name, { voice: request.voice, vet, onStatus }).catch((error: unknown) => {
-      // Concurrent requests share one fetch, and with it a refusal that may hold only for the first of them.
-      const { kind, precision } = this.#refused.get(Object(error)) ?? request;
-      if (kind === request.kind && precision === request.precision) throw error;
-      return this.#fetch(request, onStatus);
-    });
+    return this.#source
+      .open(request.name, { voice: request.voice, vet, onDownload, onStatus })
+      .catch((error: unknown) => {
+        // Concurrent requests share one fetch, and with it a refusal that may hold only for the first of them.
+        const { kind, precision } = this.#refused.get(Object(error)) ?? request;
+        if (kind === request.kind && precision === request.precision) throw error;
+        return this.#fetch(request, onStatus);
+      });
   }
 
   async #describe({ id, revision, files, metadata, stored }: OpenedModel): Promise<Known> {

@@ -8,9 +8,11 @@ import { STYLE_FILE } from "../../formats/onnx-export.ts";
 import type { EngineProcess, ProcessHooks } from "../engine-process.ts";
 import { ModelProcess } from "./model-process.ts";
 
+type Model = Omit<OpenedModel, "metadata">;
+
 /** Starts the built-in engine's process for a model, and grants what it asks for as it loads. */
-export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: ProcessHooks): EngineProcess {
-  const { id, revision, files, folder, stored } = model;
+export function startBuiltin(model: Model, options: LoadOptions, hooks: ProcessHooks): EngineProcess {
+  const { id, revision, files, folder, download, stored } = model;
   const { onStatus, log, closing } = hooks;
 
   async function verify(): Promise<void> {
@@ -61,8 +63,20 @@ export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: Pr
     }
   }
 
-  const process = new ModelProcess({ id, revision, files, folder }, options, { onStatus, request: grant }, verify());
+  const local = { id, revision, files, folder, download };
+  const process = new ModelProcess(local, options, { onStatus, request: grant }, verify());
   return process;
+}
+
+/** Starts a process that is ready once it has compiled the model's graphs, and runs no job. */
+export function startCompiler(
+  model: Model,
+  options: LoadOptions,
+  log: Logger,
+  onStatus: ProcessHooks["onStatus"] = () => {},
+): EngineProcess {
+  const hooks = { onStatus, log, async reserve() {}, watch() {}, restart() {}, closing: new AbortController().signal };
+  return startBuiltin(model, { ...options, compilesOnly: true }, hooks);
 }
 
 /** Compiles a model's graphs for the machine that `options` describe, and stores them for it. */
@@ -73,11 +87,6 @@ export async function compileAhead(
   log: Logger,
 ): Promise<void> {
   const model = await source.open(name, { async vet() {}, onStatus() {} });
-  const hooks = { onStatus() {}, async reserve() {}, watch() {}, restart() {}, closing: new AbortController().signal };
-  const compiler = startBuiltin(
-    model,
-    { ...options, compilesOnly: true },
-    { ...hooks, log: log.child({ model: name }) },
-  );
+  const compiler = startCompiler(model, options, log.child({ model: name }));
   await compiler.ready.finally(() => compiler.stop());
 }

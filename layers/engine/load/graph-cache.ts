@@ -15,6 +15,7 @@ import {
   sizesMatch,
   writeGraphManifest,
 } from "../../formats/cached-graph.ts";
+import { DownloadingFiles } from "../../formats/downloading-files.ts";
 import type { Compilable } from "../../graph/compilable.ts";
 import { BUILDER_VERSION, WEIGHTS_FILE } from "../../graph/ops/builder.ts";
 import { publish } from "../../system/atomic.ts";
@@ -52,6 +53,11 @@ export async function findCompiledGraph(
 
   const cached = await readGraphManifest(folder);
   if (!cached) await removeGraph(folder);
+  if (model.download) {
+    const { scratchFolder } = model.download;
+    if (!cached && !shipped) await compile(context, { ...graph, scratchFolder }, build);
+    throw new Compiled();
+  }
   if (!cached && !shipped) await hooks.request({ kind: "graph", graph });
   const manifest = cached ?? (await readGraphManifest(folder));
   const earlyCheck = manifest && startCheck(folder, manifest);
@@ -117,18 +123,22 @@ async function buildUnverified({ hooks }: LoadContext, build: () => Promise<Comp
   });
 }
 
+/** No graph is published before its checkpoint has been verified, though one that is downloading is read sooner. */
 async function compile({ model, hooks }: LoadContext, graph: GraphFolder, build: () => Promise<Compilable>) {
-  await hooks.request({ kind: "verified checkpoint" });
-  const compilable = await build();
-  const { sizeBytes } = compilable;
+  const { id, files } = model;
+  const verify = () => hooks.request({ kind: "verified checkpoint" });
+  async function save(folder: string): Promise<void> {
+    const compilable = await build();
+    const { sizeBytes } = compilable;
+    await compilable.save(folder, progressReporter({ model: id, phase: "compiling" }, sizeBytes, hooks.onStatus));
+    await checkUnchanged(model);
+    await writeGraphManifest(folder, sizeBytes);
+  }
+
+  if (!(files instanceof DownloadingFiles)) await verify();
   await publish(graph.scratchFolder, async (scratch) => {
     await mkdir(scratch);
-    await compilable.save(
-      scratch,
-      progressReporter({ model: model.id, phase: "compiling" }, sizeBytes, hooks.onStatus),
-    );
-    await checkUnchanged(model);
-    await writeGraphManifest(scratch, sizeBytes);
+    await (files instanceof DownloadingFiles ? files.readVerified(verify(), () => save(scratch)) : save(scratch));
     return graph.folder;
   });
 }

@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { ModelFiles } from "../../core/model-source.ts";
 import { ADAPTER_WEIGHTS_FILES } from "../../formats/adapter.ts";
 import { APPLIED_ADAPTER, componentFiles } from "../../formats/components.ts";
+import { DownloadingFiles } from "../../formats/downloading-files.ts";
 import { pathOf, readOptionalJson, weightFileNames } from "../../formats/model-files.ts";
 import { Checkpoint } from "../weights/checkpoint.ts";
 import { openPytorch } from "../weights/pytorch.ts";
@@ -30,8 +31,10 @@ export async function openCheckpoint(files: ModelFiles): Promise<Checkpoint> {
 async function openAll(files: ModelFiles, fileNames: string[]): Promise<LazyTensors> {
   const tensors: LazyTensors = new Map();
   for (const fileName of fileNames) {
-    const open = fileName.endsWith(".bin") ? openPytorch : openSafetensors;
-    for (const [name, tensor] of await open(fileName, pathOf(files, fileName))) tensors.set(name, tensor);
+    const path = pathOf(files, fileName);
+    const download = files instanceof DownloadingFiles ? files.downloads.get(fileName) : undefined;
+    const opening = fileName.endsWith(".bin") ? openPytorch(fileName, path) : openSafetensors(fileName, path, download);
+    for (const [name, tensor] of await opening) tensors.set(name, tensor);
   }
   return tensors;
 }

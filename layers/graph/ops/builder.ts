@@ -1,5 +1,8 @@
-import { open, writeFile } from "node:fs/promises";
+import { type FileHandle, open, writeFile } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
+import pLimit from "p-limit";
+import { NotDownloaded } from "../../formats/downloading-files.ts";
 import { writeAt } from "../../system/write-at.ts";
 import { elementCount } from "../weights/weight.ts";
 import {
@@ -21,11 +24,20 @@ export const WEIGHTS_FILE = "weights.bin";
 /** Page-aligned tensors let ONNX Runtime mmap each one, and unmap it once it is prepacked. */
 const PAGE_BYTES = 4096;
 
+/** Each stream holds a chunk, or at worst its matrix. One thread decodes for them all, and could not feed more. */
+const STREAMS_AT_ONCE = Math.min(availableParallelism() + 1, 12);
+
 /** The name of a tensor in the graph. */
 export type Value = string;
 
-/** Yields the next chunk of each of several tensors. */
+/** Yields the next chunk of each of several tensors. Streams run side by side, in any order, and may be started over. */
 type ChunkStream = () => AsyncIterable<NodeJS.ArrayBufferView[]>;
+
+interface Stream {
+  offsets: number[];
+  sizeBytes: number;
+  chunks: ChunkStream;
+}
 
 /**
  * Builds an ONNX graph with lazy weights. `save` reads them and streams them into an external data file,
@@ -33,7 +45,7 @@ type ChunkStream = () => AsyncIterable<NodeJS.ArrayBufferView[]>;
  */
 export class GraphBuilder {
   readonly #graph: Graph = { nodes: [], initializers: [], inputs: [], outputs: [] };
-  readonly #streams: { offsets: number[]; chunks: ChunkStream }[] = [];
+  readonly #streams: Stream[] = [];
   readonly #constants = new Set<Value>();
   readonly #opset: number;
   #sizeBytes = 0;
@@ -121,15 +133,16 @@ export class GraphBuilder {
 
   /** Declares tensors that one pass over a weight produces together, such as its quantized values and scales. */
   weights(tensors: { type: ElementType; shape: number[] }[], chunks: ChunkStream): Value[] {
-    const offsets: number[] = [];
-    this.#streams.push({ offsets, chunks });
+    const stream: Stream = { offsets: [], sizeBytes: 0, chunks };
+    this.#streams.push(stream);
     return tensors.map(({ type, shape }) => {
       const name = `weight/${this.#graph.initializers.length}`;
       const offset = Math.ceil(this.#sizeBytes / PAGE_BYTES) * PAGE_BYTES;
       const length = elementCount(shape) * ELEMENT_TYPES[type].bytes;
       this.#graph.initializers.push({ name, type, shape, data: { location: WEIGHTS_FILE, offset, length } });
       this.#sizeBytes = offset + length;
-      offsets.push(offset);
+      stream.offsets.push(offset);
+      stream.sizeBytes += length;
       return name;
     });
   }
@@ -142,20 +155,53 @@ export class GraphBuilder {
   async save(folder: string, onProgress: (doneBytes: number) => void = () => {}): Promise<void> {
     const file = await open(join(folder, WEIGHTS_FILE), "w");
     try {
-      for (const { offsets, chunks } of this.#streams) {
-        const positions = [...offsets];
-        for await (const parts of chunks()) {
-          for (const [index, part] of parts.entries()) {
-            await writeAt(file, new Uint8Array(part.buffer, part.byteOffset, part.byteLength), positions[index]);
-            positions[index] += part.byteLength;
-          }
-          onProgress(Math.max(...positions));
-        }
-      }
+      await writeStreams(file, this.#streams, onProgress);
       await file.sync();
     } finally {
       await file.close();
     }
     await writeFile(join(folder, GRAPH_FILE), encodeModel(this.#graph, this.#opset), { flush: true });
+    onProgress(this.#sizeBytes);
   }
+}
+
+/** A stream whose tensors are still downloading gives its place to another, since a file's order is not the graph's. */
+async function writeStreams(file: FileHandle, streams: Stream[], onProgress: (doneBytes: number) => void) {
+  const limit = pLimit(STREAMS_AT_ONCE);
+  const failure = new AbortController();
+  let doneBytes = 0;
+
+  async function write({ offsets, chunks }: Stream): Promise<void> {
+    failure.signal.throwIfAborted();
+    const positions = [...offsets];
+    try {
+      for await (const parts of chunks()) {
+        failure.signal.throwIfAborted();
+        for (const [index, part] of parts.entries()) {
+          await writeAt(file, new Uint8Array(part.buffer, part.byteOffset, part.byteLength), positions[index]);
+          positions[index] += part.byteLength;
+          doneBytes += part.byteLength;
+        }
+        onProgress(doneBytes);
+      }
+    } catch (error) {
+      for (const [index, offset] of offsets.entries()) doneBytes -= positions[index] - offset;
+      throw error;
+    }
+  }
+
+  async function writeOnArrival(stream: Stream, earlier?: NotDownloaded): Promise<void> {
+    try {
+      await limit(write, stream);
+    } catch (error) {
+      // A weight that remembers its failure would throw the same one for ever.
+      if (!(error instanceof NotDownloaded) || error === earlier) return failure.abort(error);
+      await error.arrival(failure.signal);
+      await writeOnArrival(stream, error);
+    }
+  }
+
+  // The largest start first, so that none is left to run alone at the end.
+  await Promise.all(streams.toSorted((a, b) => b.sizeBytes - a.sizeBytes).map((stream) => writeOnArrival(stream)));
+  failure.signal.throwIfAborted();
 }

@@ -9,8 +9,7 @@ const VALUES = Float32Array.from({ length: 1 << 16 }, (_, bits) => {
   return exponent === 0 ? sign * fraction * 2 ** -14 : sign * (1 + fraction) * 2 ** (exponent - 15);
 });
 
-export function fromFloat16(fp16: Uint16Array): Float32Array {
-  const values = new Float32Array(fp16.length);
+export function fromFloat16(fp16: Uint16Array, values: Float32Array = new Float32Array(fp16.length)): Float32Array {
   for (let index = 0; index < fp16.length; index++) values[index] = VALUES[fp16[index]];
   return values;
 }

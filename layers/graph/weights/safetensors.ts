@@ -1,9 +1,17 @@
-import type { FileHandle } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import * as z from "zod";
 import { quote } from "../../core/errors.ts";
 import { firstProblem, isRecord } from "../../core/validation.ts";
+import type { DownloadingFile } from "../../formats/downloading-files.ts";
 import { damaged, parseJson } from "../../formats/model-files.ts";
-import { contiguous, encodingOf, type LazyTensors, shortList, withFile } from "./stored-tensor.ts";
+import {
+  type CheckpointFile,
+  contiguous,
+  encodingOf,
+  type LazyTensors,
+  readBytes,
+  shortList,
+} from "./stored-tensor.ts";
 import { elementCount } from "./weight.ts";
 
 /** The format's own limit. */
@@ -21,8 +29,13 @@ const Entry = z.object({
 type TensorInfo = { name: string; dtype: string; shape: number[]; start: number; end: number };
 
 /** Reads and validates a safetensors header. The tensors are read lazily. */
-export async function openSafetensors(fileName: string, path: string): Promise<LazyTensors> {
-  const header = await withFile(path, (file) => readHeader(fileName, file));
+export async function openSafetensors(
+  fileName: string,
+  path: string,
+  download?: DownloadingFile,
+): Promise<LazyTensors> {
+  const file = { fileName, path, download };
+  const header = await readHeader(file);
   const tensors: LazyTensors = new Map();
   for (const { name, dtype, shape, start, end } of header) {
     tensors.set(name, (dtypes) => {
@@ -30,15 +43,21 @@ export async function openSafetensors(fileName: string, path: string): Promise<L
       if (end - start !== elementCount(shape) * encoding.bytes) {
         throw damaged(fileName, `gives ${quote(name)} ${end - start} bytes, which is not ${dtype} [${shape}]`);
       }
-      return contiguous({ fileName, path, start, encoding }, shape);
+      return contiguous({ ...file, start, encoding }, shape);
     });
   }
   return tensors;
 }
 
-async function readHeader(fileName: string, file: FileHandle): Promise<TensorInfo[]> {
-  const { size: fileBytes } = await file.stat();
-  const { buffer: length } = await file.read(Buffer.alloc(LENGTH_BYTES), 0, LENGTH_BYTES, 0);
+async function readHeader(file: CheckpointFile): Promise<TensorInfo[]> {
+  const { fileName, path, download } = file;
+  const fileBytes = download?.sizeBytes ?? (await stat(path)).size;
+  const fill = async (bytes: Buffer, start: number) => {
+    await download?.arrivalOf({ start, end: start + bytes.length });
+    await readBytes(file, start, bytes.subarray(0, fileBytes - start));
+    return bytes;
+  };
+  const length = await fill(Buffer.alloc(LENGTH_BYTES), 0);
   const headerBytes = Number(length.readBigUInt64LE());
   if (headerBytes > MAX_HEADER_BYTES) {
     throw damaged(fileName, "is not a safetensors file (a Git LFS pointer needs `git lfs pull`)");
@@ -46,7 +65,7 @@ async function readHeader(fileName: string, file: FileHandle): Promise<TensorInf
   const dataStart = LENGTH_BYTES + headerBytes;
   if (dataStart > fileBytes) throw damaged(fileName, `is truncated: its ${fileBytes} bytes end inside the header`);
 
-  const { buffer: json } = await file.read(Buffer.alloc(headerBytes), 0, headerBytes, LENGTH_BYTES);
+  const json = await fill(Buffer.alloc(headerBytes), LENGTH_BYTES);
   const header = parseHeader(fileName, json.toString(), dataStart);
   checkLayout(fileName, header, dataStart, fileBytes);
   return header;

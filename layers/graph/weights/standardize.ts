@@ -11,13 +11,17 @@ export function standardize(matrix: Weight): { means: Weight; deviations: Weight
   const columns = matrix.shape[1];
   let measured: ReturnType<typeof measureColumns> | undefined;
   const measure = () => {
-    measured ??= measureColumns(matrix);
+    // A failure is not kept, since the matrix may only have been still downloading.
+    measured ??= measureColumns(matrix).catch((error: unknown) => {
+      measured = undefined;
+      throw error;
+    });
     return measured;
   };
 
   return {
-    means: computed([1, columns], async () => (await measure()).means),
-    deviations: computed([columns], async () => (await measure()).deviations),
+    means: computed([1, columns], async () => (await measure()).means.slice()),
+    deviations: computed([columns], async () => (await measure()).deviations.slice()),
     standard: {
       shape: matrix.shape,
       async *chunks() {

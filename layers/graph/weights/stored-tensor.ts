@@ -3,7 +3,9 @@
 import { type FileHandle, open } from "node:fs/promises";
 import * as z from "zod";
 import { quote } from "../../core/errors.ts";
+import type { DownloadingFile } from "../../formats/downloading-files.ts";
 import { damaged, unsupported } from "../../formats/model-files.ts";
+import { readAt } from "../../system/read-at.ts";
 import { fromE4m3, fromE8m0 } from "./float8.ts";
 import { fromFloat16 } from "./float16.ts";
 import { computed, elementCount, materialize, type Weight } from "./weight.ts";
@@ -32,21 +34,27 @@ export const FLOAT_DTYPES = ["F32", "F16", "BF16"];
 interface Encoding {
   dtype: string;
   bytes: number;
-  decode(raw: ArrayBuffer, count: number): Float32Array;
+  /** A dtype of 16 bits is widened into `spare`, which has `count` values. */
+  decode(raw: ArrayBuffer, count: number, spare: Float32Array): Float32Array;
+}
+
+export interface CheckpointFile {
+  fileName: string;
+  path: string;
+  /** Set while the file is not at `path` yet. */
+  download?: DownloadingFile;
 }
 
 /** `start` is the file offset of a tensor's first element. */
-interface TensorLocation {
-  fileName: string;
-  path: string;
+interface TensorLocation extends CheckpointFile {
   start: number;
   encoding: Encoding;
 }
 
 const ENCODINGS: Encoding[] = [
   { dtype: "F32", bytes: 4, decode: (raw, count) => new Float32Array(raw, 0, count) },
-  { dtype: "F16", bytes: 2, decode: (raw, count) => fromFloat16(new Uint16Array(raw, 0, count)) },
-  { dtype: "BF16", bytes: 2, decode: (raw, count) => fromBfloat16(new Uint16Array(raw, 0, count)) },
+  { dtype: "F16", bytes: 2, decode: (raw, count, spare) => fromFloat16(new Uint16Array(raw, 0, count), spare) },
+  { dtype: "BF16", bytes: 2, decode: fromBfloat16 },
   { dtype: "F8_E4M3", bytes: 1, decode: (raw, count) => fromE4m3(new Uint8Array(raw, 0, count)) },
   { dtype: "F8_E8M0", bytes: 1, decode: (raw, count) => fromE8m0(new Uint8Array(raw, 0, count)) },
   { dtype: "U8", bytes: 1, decode: (raw, count) => new Float32Array(new Uint8Array(raw, 0, count)) },
@@ -74,7 +82,12 @@ export function contiguous(location: TensorLocation, shape: number[]): StoredTen
     shape,
     dtype: location.encoding.dtype,
     chunks: () => readChunks(location, shape),
-    bytes: () => withFile(location.path, (file) => readBytes(file, location, 0, new Uint8Array(sizeBytes))),
+    async bytes() {
+      location.download?.require({ start: location.start, end: location.start + sizeBytes });
+      const bytes = new Uint8Array(sizeBytes);
+      await readBytes(location, location.start, bytes);
+      return bytes.buffer;
+    },
     slice: (index) => contiguous({ ...location, start: location.start + index * sliceBytes }, sliceShape),
   };
 }
@@ -105,33 +118,40 @@ export function strided(location: TensorLocation, shape: number[], strides: numb
   return { ...weight, dtype: location.encoding.dtype };
 }
 
+/** Every chunk has the same memory, since a new array takes longer to get from the system than to fill. */
 async function* readChunks(location: TensorLocation, shape: number[]) {
-  const { path, encoding } = location;
+  const { start, encoding, download } = location;
   const total = elementCount(shape);
+  download?.require({ start, end: start + total * encoding.bytes });
   const rowLength = elementCount(shape.slice(1));
   const chunkLength = Math.min(total, Math.ceil(CHUNK_VALUES / rowLength) * rowLength);
   const raw = new Uint8Array(chunkLength * encoding.bytes);
-  const file = await open(path);
-  try {
-    for (let done = 0; done < total; done += chunkLength) {
-      const count = Math.min(chunkLength, total - done);
-      const bytes = await readBytes(file, location, done * encoding.bytes, raw.subarray(0, count * encoding.bytes));
-      yield encoding.decode(bytes, count);
-    }
-  } finally {
-    await file.close();
+  const values = new Float32Array(encoding.bytes === 2 ? chunkLength : 0);
+  for (let done = 0; done < total; done += chunkLength) {
+    const count = Math.min(chunkLength, total - done);
+    await readBytes(location, start + done * encoding.bytes, raw.subarray(0, count * encoding.bytes));
+    yield encoding.decode(raw.buffer, count, values.subarray(0, count));
   }
 }
 
-async function readBytes(file: FileHandle, location: TensorLocation, offset: number, into: Uint8Array<ArrayBuffer>) {
-  const { bytesRead } = await file.read(into, 0, into.length, location.start + offset);
-  if (bytesRead < into.length) throw damaged(location.fileName, "was truncated while it was being read");
-  return into.buffer;
+export async function readBytes({ fileName, path, download }: CheckpointFile, position: number, into: Uint8Array) {
+  const bytesRead = await (download ? download.read(into, position) : readAt(path, into, position));
+  if (bytesRead < into.length) throw damaged(fileName, "was truncated while it was being read");
 }
 
-/** A bfloat16 is the upper half of a float32. */
-function fromBfloat16(bf16: Uint16Array): Float32Array {
-  const bits = new Uint32Array(bf16.length);
-  for (let index = 0; index < bf16.length; index++) bits[index] = bf16[index] << 16;
-  return new Float32Array(bits.buffer);
+/** A bfloat16 is the upper half of a float32. They are read in pairs, which halves the loop's turns. */
+function fromBfloat16(raw: ArrayBuffer, count: number, values: Float32Array): Float32Array {
+  const pairs = new Int32Array(raw, 0, Math.floor(count / 2));
+  const bits = new Int32Array(values.buffer, values.byteOffset, count);
+  widenPairs(pairs, bits);
+  if (count % 2 === 1) bits[count - 1] = new Uint16Array(raw, 0, count)[count - 1] << 16;
+  return values;
+}
+
+function widenPairs(pairs: Int32Array, bits: Int32Array): void {
+  for (let index = 0; index < pairs.length; index++) {
+    const pair = pairs[index];
+    bits[2 * index] = pair << 16;
+    bits[2 * index + 1] = pair & ~0xffff;
+  }
 }

@@ -2,7 +2,13 @@ import { setTimeout } from "node:timers/promises";
 import { PilotlightError } from "../../core/errors.ts";
 import type { ModelListing } from "../../core/job.ts";
 import { type HubName, nameKey } from "../../core/model-name.ts";
-import type { ModelMetadata, OpenedModel, OpenOptions, StoredModel } from "../../core/model-source.ts";
+import type {
+  DownloadingModel,
+  ModelMetadata,
+  OpenedModel,
+  OpenOptions,
+  StoredModel,
+} from "../../core/model-source.ts";
 import { scratchFolderOf } from "../../formats/cached-graph.ts";
 import type { GgufHeader } from "../../formats/gguf-header.ts";
 import { SingleFlight } from "../../system/single-flight.ts";
@@ -14,7 +20,8 @@ import { narrowed } from "../narrowed.ts";
 import type { PullThrough } from "../pull/pull-through.ts";
 import type { StepContext } from "../steps/context.ts";
 import { type Plan, totalBytes } from "../steps/plan.ts";
-import { type Store, unlessDamaged } from "../store.ts";
+import { damagedBlob, type Store, unlessDamaged } from "../store.ts";
+import { downloadsOf } from "./downloading-model.ts";
 import { engineFiles, isCheckpointFile, isGraphSource } from "./engine-files.ts";
 import { inspectBase, inspectModel } from "./inspect.ts";
 import {
@@ -107,9 +114,7 @@ export class StoredModels {
 
   async #refresh(name: HubName, options: OpenOptions): Promise<OpenedModel> {
     const { store } = this.#context;
-    const vet = (plan: Plan) => this.#vet(plan, options);
-    const fill = async () => narrowed(await this.#source.fill(name, vet, options.onStatus), name);
-    const manifest = (await completeManifest(store, name)) ?? (await fill());
+    const manifest = (await completeManifest(store, name)) ?? narrowed(await this.#fill(name, options), name);
     const { folder } = this.#copies;
     if (folder === store) return this.#openLocally(name, manifest, options);
 
@@ -118,6 +123,31 @@ export class StoredModels {
     await folder.putManifest({ ...manifest, files: engineFiles(manifest.files) }, { force: true });
     await folder.pin(name, manifest, { move: true, force: true });
     return model;
+  }
+
+  #fill(name: HubName, options: OpenOptions): Promise<Manifest> {
+    const vet = async (plan: Plan) => {
+      await this.#vet(plan, options);
+      const model = options.onDownload && this.#openDownloading(plan, downloaded);
+      if (model) options.onDownload?.(model);
+    };
+    const downloaded: Promise<Manifest> = this.#source.fill(name, vet, options.onStatus);
+    return downloaded;
+  }
+
+  #openDownloading(plan: Plan, downloaded: Promise<Manifest>): DownloadingModel | undefined {
+    const { files, downloads } = downloadsOf(this.#context, plan) ?? {};
+    if (!files || !downloads) return undefined;
+    const { id, commit } = plan;
+    // The download hashes the files that it fetches. Repairing one of the others is left to the load that follows.
+    const held = files.filter((file) => file.held);
+    const refuse: Repair = (file) => Promise.reject(damagedBlob(id, file));
+    const stored: StoredModel = {
+      verifyFiles: () => this.#copies.verify(id, held, () => {}, refuse),
+      fetchCheckpoint: async () => void (await downloaded),
+      verifyCheckpoint: async () => void (await downloaded),
+    };
+    return { id, revision: commit, files: locate(this.#copies.folder, files), downloads, downloaded, stored };
   }
 
   async #openLocally(name: HubName, manifest: Manifest, options: OpenOptions): Promise<OpenedModel> {

@@ -11,6 +11,9 @@ import { checkStaged, hashVersions, type Verified } from "../steps/verify.ts";
 /** Each connection holds a part in memory, from its download until its turn to be hashed. */
 const CONNECTIONS = 16;
 
+/** A shard's first part has its header, which a compiler needs before any tensor, so it does not wait for its turn. */
+const FIRST_PART_CONNECTIONS = 2;
+
 export interface Transfer {
   file: HubFile;
   staged: StagedFile;
@@ -27,6 +30,7 @@ export class FileTransfer {
   readonly #context: StoreContext;
   /** First in, first out, so the part that is next to be hashed always has a buffer. */
   readonly #queue = pLimit(CONNECTIONS);
+  readonly #firstParts = pLimit(FIRST_PART_CONNECTIONS);
   readonly #spare: Buffer[] = [];
 
   constructor(context: StoreContext) {
@@ -73,14 +77,15 @@ export class FileTransfer {
   }
 
   #withBuffer({ start, end }: Part, use: (buffer: Buffer) => Promise<void>): Promise<void> {
-    return this.#queue(async () => {
+    const skipsQueue = start === 0 && this.#queue.pendingCount > 0;
+    return (skipsQueue ? this.#firstParts : this.#queue)(async () => {
       const sizeBytes = Math.max(end - start, this.#context.sizes.partBytes);
       const spare = this.#spare.pop();
       const buffer = spare?.length === sizeBytes ? spare : Buffer.allocUnsafeSlow(sizeBytes);
       try {
         await use(buffer);
       } finally {
-        if (this.#queue.pendingCount > 0) this.#spare.push(buffer);
+        if (this.#queue.pendingCount > 0 && !skipsQueue) this.#spare.push(buffer);
       }
     });
   }
