@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command } from "commander";
+import { SpareProcess } from "../../layers/backends/host/model-process.ts";
 import { PilotlightError } from "../../layers/core/errors.ts";
 import { SPEECH_SPEED } from "../../layers/core/limits.ts";
 import { printable } from "./terminal/printable.ts";
@@ -35,7 +36,11 @@ modelCommand("serve")
   .option("--upstream <url>", "hand every job to another OpenAI-compatible server")
   .option("--no-auth", "allow listening beyond loopback without an API key")
   .option("--mirror-list <file>", "mirror the models that a file names, in the background")
-  .action(async (flags) => (await import("./commands/serve.ts")).serve(flags));
+  .action(async (flags) => {
+    const loadsAtStart = (flags.model || flags.modelPath) && !flags.upstream;
+    const spare = loadsAtStart ? new SpareProcess() : undefined;
+    await (await import("./commands/serve.ts")).serve({ ...flags, spare }).finally(() => spare?.stop());
+  });
 
 modelCommand("run")
   .description("stream one answer to standard output, chat, transcribe a file, or make an image, speech or a video")

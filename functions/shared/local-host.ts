@@ -1,8 +1,7 @@
 import type { Logger } from "pino";
-import { ModelHost } from "../../layers/backends/host/model-host.ts";
+import { type HostOptions, ModelHost } from "../../layers/backends/host/model-host.ts";
 import type { Settings } from "../../layers/config/settings.ts";
 import type { Status } from "../../layers/core/job.ts";
-import type { LoadOptions } from "../../layers/engine/load/load-context.ts";
 import { openMachine } from "./machine.ts";
 import { cacheFolderOf, openCatalog } from "./store.ts";
 
@@ -12,7 +11,7 @@ export async function createLocalHost(
   folders: Map<string, string>,
   log: Logger,
   onStatus: (status: Status) => void,
-  loadOptions: Partial<LoadOptions> = {},
+  hostOptions: Partial<HostOptions> = {},
 ) {
   const { catalog, repositories, puller } = await openCatalog(settings, (message) => log.warn(message));
   for (const [id, path] of folders) catalog.addFolder(id, path);
@@ -33,7 +32,7 @@ export async function createLocalHost(
     maxQueue: settings.maxQueue,
     log,
     onStatus,
-    ...loadOptions,
+    ...hostOptions,
   });
   return { host, machine, catalog, repositories, puller, choice, target };
 }

@@ -6,7 +6,7 @@ import { crc32 } from "node:zlib";
 import * as z from "zod";
 import { unlessLost } from "../core/errors.ts";
 import { explainCacheFault } from "../system/cache-faults.ts";
-import { checksumOfFile, checksumsOnThread, parseRecord, withChecksum } from "../system/checksum.ts";
+import { checksumOfFile, checksumsOnThreads, parseRecord, withChecksum } from "../system/checksum.ts";
 
 const MANIFEST_FILE = "compiled.json";
 
@@ -35,11 +35,10 @@ export function parseFingerprint(fingerprint: string): { revisions: string[]; bu
 }
 
 export async function writeGraphManifest(folder: string, sizeBytes: number): Promise<void> {
-  const files: GraphFile[] = [];
-  for (const path of await filesIn(folder)) {
-    const { size } = await stat(join(folder, path));
-    files.push({ path, sizeBytes: size, crc32: await checksumOfFile(join(folder, path)) });
-  }
+  const sizeOf = async (path: string) => ({ path, sizeBytes: (await stat(join(folder, path))).size });
+  const sized = await Promise.all((await filesIn(folder)).map(sizeOf));
+  const checksums = await checksumsOf(folder, sized);
+  const files = sized.map((file, index): GraphFile => ({ ...file, crc32: checksums[index] }));
   await writeFile(join(folder, MANIFEST_FILE), JSON.stringify(withChecksum({ sizeBytes, files })));
 }
 
@@ -62,10 +61,14 @@ export async function sizesMatch(folder: string, files: GraphFile[]): Promise<bo
 }
 
 export async function checksumsMatch(folder: string, files: GraphFile[]): Promise<boolean> {
+  const found = await checksumsOf(folder, files).catch(unlessLost);
+  return files.every((file, index) => found?.[index] === file.crc32);
+}
+
+function checksumsOf(folder: string, files: Omit<GraphFile, "crc32">[]): Promise<number[]> {
   const paths = files.map(({ path }) => join(folder, path));
   const isLarge = files.some(({ sizeBytes }) => sizeBytes >= THREAD_FROM_BYTES);
-  const found = await (isLarge ? checksumsOnThread(paths) : Promise.all(paths.map(checksumOfFile))).catch(unlessLost);
-  return files.every((file, index) => found?.[index] === file.crc32);
+  return isLarge ? checksumsOnThreads(paths) : Promise.all(paths.map(checksumOfFile));
 }
 
 export async function isIntact(folder: string): Promise<boolean> {

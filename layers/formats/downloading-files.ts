@@ -8,7 +8,7 @@ import { crc32 } from "node:zlib";
 import { PilotlightError, quote, unlessAbsent } from "../core/errors.ts";
 import type { FileDownload, ModelFiles } from "../core/model-source.ts";
 import type { ByteRange } from "../core/repository.ts";
-import { readAt } from "../system/read-at.ts";
+import { readAt } from "../system/file-chunks.ts";
 
 const POLL_MS = 100;
 

@@ -25,8 +25,10 @@ export async function metadataOf({ id, files }: Pick<LocalModel, "id" | "files">
   return { id, configs: files, fileSizes: new Map(await Promise.all([...files].map(sizeOf))) };
 }
 
+/** Drops a byte order mark, as `TextDecoder` would. That takes several times as long over a large tokenizer. */
 export async function readText(files: ModelFiles, name: string): Promise<string> {
-  return new TextDecoder().decode(await readFile(pathOf(files, name)));
+  const text = (await readFile(pathOf(files, name))).toString();
+  return text.startsWith("\uFEFF") ? text.slice(1) : text;
 }
 
 export async function readLines(files: ModelFiles, name: string): Promise<string[]> {

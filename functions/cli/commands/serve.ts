@@ -10,6 +10,7 @@ import { HttpServer, RequestContext } from "../../../layers/api/http-server.ts";
 import { Metrics } from "../../../layers/api/metrics.ts";
 import type { LocalMachine } from "../../../layers/backends/host/local-machine.ts";
 import type { ModelHost } from "../../../layers/backends/host/model-host.ts";
+import type { SpareProcess } from "../../../layers/backends/host/model-process.ts";
 import { Planner } from "../../../layers/backends/host/planner.ts";
 import { withJobSummaries } from "../../../layers/backends/job-summary.ts";
 import { Router } from "../../../layers/backends/router.ts";
@@ -50,8 +51,9 @@ export async function serve({
   model: modelFlags = [],
   auth,
   mirrorList,
+  spare,
   ...flags
-}: Flags & { model?: string[]; auth: boolean; mirrorList?: string }): Promise<void> {
+}: Flags & { model?: string[]; auth: boolean; mirrorList?: string; spare?: SpareProcess }): Promise<void> {
   const { settings, names, folders } = servedModels(loadSettings(flags), modelFlags);
   const { address, exposed } = await listenAddress(settings.host);
   const keys = openKeyStore(settings);
@@ -64,7 +66,7 @@ export async function serve({
   const progress = new ProgressDisplay();
   const { upstream, host, machine, catalog, repositories, puller } = settings.upstream
     ? await connectUpstream(settings.upstream, settings, log)
-    : { upstream: undefined, ...(await createLocalHost(settings, folders, log, progress.show)) };
+    : { upstream: undefined, ...(await createLocalHost(settings, folders, log, progress.show, { spare })) };
   const metrics = new Metrics();
   metrics.watchHub(puller.context.hub);
   if (host) metrics.watchHost(host);

@@ -14,6 +14,7 @@ import { EarlyCompiler } from "./early-compiler.ts";
 import { JobQueue } from "./job-queue.ts";
 import { LocalMachine } from "./local-machine.ts";
 import { ModelManager, type Variant } from "./model-manager.ts";
+import type { SpareProcess } from "./model-process.ts";
 import { type ModelRequest, Planner } from "./planner.ts";
 import { startBuiltin } from "./start-builtin.ts";
 import { startServer } from "./start-server.ts";
@@ -27,6 +28,8 @@ export interface HostOptions extends LoadOptions {
   /** The most jobs that may be running or waiting, for all models together. */
   maxQueue: number;
   log: Logger;
+  /** Used for the first model of the built-in engine. */
+  spare?: SpareProcess;
   /** Called with every model's progress, once for each job that waits for it. */
   onStatus?(status: Status): void;
 }
@@ -42,11 +45,11 @@ export class ModelHost implements RoutedBackend {
   readonly #jobKinds = new Map<string, JobKind[]>();
   readonly #queue: JobQueue;
 
-  constructor({ source, machine: given, idleSeconds, maxQueue, log, onStatus, ...options }: HostOptions) {
+  constructor({ source, machine: given, idleSeconds, maxQueue, log, onStatus, spare, ...options }: HostOptions) {
     const machine = given ?? new LocalMachine(options);
     function start({ plan, precision, ...model }: Variant, hooks: ProcessHooks): EngineProcess {
       const { engine } = plan.placement;
-      if (engine === "builtin") return startBuiltin(model, { ...options, precision }, hooks);
+      if (engine === "builtin") return startBuiltin(model, { ...options, precision }, hooks, spare);
       return startServer(engine, model, plan, { ...options, machine }, hooks);
     }
     this.#options = { source, onStatus };

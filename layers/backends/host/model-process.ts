@@ -43,6 +43,31 @@ export function forkChild(
   });
 }
 
+/** How long a spare process waits for a model, which may have to be downloaded first or belong to another engine. */
+const SPARE_MS = 10_000;
+
+/** A model's process that is forked before it has a model, so that it starts up beside the server. */
+export class SpareProcess {
+  #child: ChildProcess | undefined = forkChild();
+
+  constructor() {
+    const forget = () => void this.take();
+    this.#child?.on("exit", forget).on("error", forget);
+    setTimeout(() => this.stop(), SPARE_MS).unref();
+  }
+
+  /** Gives the process at most once. */
+  take(): ChildProcess | undefined {
+    const child = this.#child;
+    this.#child = undefined;
+    return child;
+  }
+
+  stop(): void {
+    this.take()?.kill("SIGKILL");
+  }
+}
+
 interface Pending {
   resolve(): void;
   reject(error: unknown): void;
@@ -63,9 +88,9 @@ export class ModelProcess implements EngineProcess {
   #nextId = 0;
 
   /** The process starts at once, and reads the model's files when they have been `verified`. */
-  constructor(model: LocalModel, options: LoadOptions, hooks: LoadHooks, verified: Promise<void>) {
+  constructor(model: LocalModel, options: LoadOptions, hooks: LoadHooks, verified: Promise<void>, child = forkChild()) {
     this.#hooks = hooks;
-    this.#child = forkChild();
+    this.#child = child;
     this.ready = new Promise((resolve, reject) => {
       this.#loading = { resolve, reject };
     });

@@ -6,12 +6,17 @@ import type { Footprint } from "../../engine/load/footprint.ts";
 import type { HostRequest, LoadOptions } from "../../engine/load/load-context.ts";
 import { STYLE_FILE } from "../../formats/onnx-export.ts";
 import type { EngineProcess, ProcessHooks } from "../engine-process.ts";
-import { ModelProcess } from "./model-process.ts";
+import { ModelProcess, type SpareProcess } from "./model-process.ts";
 
 type Model = Omit<OpenedModel, "metadata">;
 
 /** Starts the built-in engine's process for a model, and grants what it asks for as it loads. */
-export function startBuiltin(model: Model, options: LoadOptions, hooks: ProcessHooks): EngineProcess {
+export function startBuiltin(
+  model: Model,
+  options: LoadOptions,
+  hooks: ProcessHooks,
+  spare?: SpareProcess,
+): EngineProcess {
   const { id, revision, files, folder, download, stored } = model;
   const { onStatus, log, closing } = hooks;
 
@@ -64,7 +69,7 @@ export function startBuiltin(model: Model, options: LoadOptions, hooks: ProcessH
   }
 
   const local = { id, revision, files, folder, download };
-  const process = new ModelProcess(local, options, { onStatus, request: grant }, verify());
+  const process = new ModelProcess(local, options, { onStatus, request: grant }, verify(), spare?.take());
   return process;
 }
 

@@ -5,7 +5,7 @@ import * as z from "zod";
 import { quote } from "../../core/errors.ts";
 import type { DownloadingFile } from "../../formats/downloading-files.ts";
 import { damaged, unsupported } from "../../formats/model-files.ts";
-import { readAt } from "../../system/read-at.ts";
+import { readAt } from "../../system/file-chunks.ts";
 import { fromE4m3, fromE8m0 } from "./float8.ts";
 import { fromFloat16 } from "./float16.ts";
 import { computed, elementCount, materialize, type Weight } from "./weight.ts";

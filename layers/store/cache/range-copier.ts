@@ -4,10 +4,10 @@ import { crc32 } from "node:zlib";
 import type { LimitFunction } from "p-limit";
 import { pMapIterable } from "p-map";
 import type { ByteRange } from "../../core/repository.ts";
+import type { SummedRange } from "../../system/checksum.ts";
 import type { BlobStore } from "../blobs/blob-store.ts";
 import { RangeDownloader } from "../blobs/range-downloader.ts";
 import { type ObjectRange, retryRead, splitRange } from "../blobs/read-ahead.ts";
-import type { SummedRange } from "../crc32.ts";
 import { proxyFor } from "../proxy/proxy.ts";
 
 const MIB = 1024 * 1024;

@@ -30,19 +30,21 @@ const Options = z.object({
 });
 type Options = z.infer<typeof Options>;
 
-export const Bpe = Options.transform((options): Model => {
+export const Bpe = Options.transform(({ merges, ...options }) => bpeModel(options, new Merges({ merges, ...options })));
+
+/** The options are kept for as long as the model, so they lack the list of merges, which takes tens of megabytes. */
+function bpeModel(options: Omit<Options, "merges">, merges: Merges): Model {
   const { vocab: vocabulary, unk_token, ignore_merges } = options;
   const unknownId = unk_token ? vocabulary.ids.get(unk_token) : undefined;
-  const merges = new Merges(options);
   const encode = (word: string) => {
     const whole = ignore_merges ? vocabulary.ids.get(word) : undefined;
     return whole === undefined ? merges.apply(symbolsOf(word, options, unknownId)) : [whole];
   };
   return { vocabulary, unknownId, encode };
-});
+}
 
 /** The ids of a word's characters. */
-function symbolsOf(word: string, options: Options, unknownId: number | undefined): number[] {
+function symbolsOf(word: string, options: Omit<Options, "merges">, unknownId: number | undefined): number[] {
   const { vocab, continuing_subword_prefix: prefix, end_of_word_suffix: suffix, byte_fallback, fuse_unk } = options;
   const symbols: number[] = [];
   let end = 0;
