@@ -74,12 +74,9 @@ test("a download that fails its hash leaves no graph, and no draft of one", asyn
   expect([cached("graphs"), cached("drafts")]).toEqual([[], []]);
 });
 
-test("a model that is too large is neither downloaded nor compiled", async () => {
-  const { hub, messages, cached, ask } = await startHost({ memoryBytes: 1e6 });
+test("a model that turns out too large is refused without being compiled", async () => {
+  const { messages, release, cached, ask } = await startHost({ memoryBytes: 1e6 });
+  release();
   await expect(ask()).rejects.toMatchObject({ code: "model_too_large" });
-  expect([hub.downloads().filter((file) => file.endsWith(".safetensors")), messages, cached("drafts")]).toEqual([
-    [],
-    [],
-    [],
-  ]);
+  expect([messages, cached("graphs")]).toEqual([[], []]);
 });

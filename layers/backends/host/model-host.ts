@@ -162,10 +162,11 @@ export class ModelHost implements RoutedBackend {
     await this.#manager.use(variant, onStatus, work);
   }
 
-  /** Other kinds of model need more of their files than the configs to be compiled. */
+  /** Opens a model, and starts to compile it if it has to be downloaded. */
   #open(request: ModelRequest, onStatus: (status: Status) => void) {
     const onDownload: ModelRequest["onDownload"] = (model, { description, placement }) => {
-      if (placement.engine !== "builtin" || description.kind !== "text") return;
+      // Other kinds need more files than their configs. A model with no room for a KV cache may yet be refused.
+      if (placement.engine !== "builtin" || description.kind !== "text" || !placement.kvCacheTokens) return;
       this.#earlyCompiler.start(model, request.precision ?? this.#target.precision);
     };
     return this.#planner.open({ ...request, onDownload }, onStatus);
