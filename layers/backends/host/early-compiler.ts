@@ -54,7 +54,7 @@ export class EarlyCompiler {
     compilation?.listeners.push(onStatus);
     if (compilation) onStatus({ type: "status", model: model.id, phase: "compiling" });
     await compilation?.ended;
-    if (compilation && this.#closing.signal.aborted)
+    if (this.#closing.signal.aborted)
       throw new PilotlightError("shutting_down", "The server is stopping.");
   }
 

@@ -12,11 +12,13 @@ import { until } from "../support/servers/server.js";
 import { openTestStore } from "../support/servers/store.js";
 
 const newFolder = scratchFolders();
-const { prompt, greedyText } = readRecord("tiny-llama");
-const model = writeTinyModel("llama", newFolder());
-const sizes = { smallBytes: 1000, partBytes: 16_384, verifyBytes: 1e9 };
+const NAME = "llama-tied-sharded-bf16";
+const { prompt, greedyText } = readRecord(`tiny-${NAME}`);
+const model = writeTinyModel(NAME, newFolder());
+/** Each of the three shards has more parts than there are connections. */
+const sizes = { smallBytes: 1000, partBytes: 2048, verifyBytes: 1e9 };
 
-/** A host with an empty store, and a Hub that holds back the last part of each file of weights until `release`. */
+/** A host with an empty store, and a Hub that holds back all but the first part of each shard until `release`. */
 async function startHost(options) {
   const hub = await startFakeHub();
   hub.push("org/tiny", model);
@@ -31,7 +33,7 @@ async function startHost(options) {
   let release;
   const released = new Promise((resolve) => (release = resolve));
   hub.intercept = (asked, response) => {
-    if (!asked.file?.endsWith(".safetensors") || asked.end < asked.bytes.length) return false;
+    if (!asked.file?.endsWith(".safetensors") || asked.start === 0) return false;
     released.then((change = (body) => body) => response.end(change(startFile(asked, response))));
     return true;
   };
@@ -46,7 +48,7 @@ async function startHost(options) {
     return { text: events.map(({ text }) => text).join(""), phases };
   }
   const compiling = () => until(() => cached("drafts").some((path) => path.endsWith("weights.bin")));
-  return { hub, messages, release, cached, ask, compiling };
+  return { host, hub, messages, release, cached, ask, compiling };
 }
 
 test("a graph is compiled once while two requests share its download, and published only after that", async () => {
@@ -71,6 +73,16 @@ test("a download that fails its hash leaves no graph, and no draft of one", asyn
   release((body) => Buffer.alloc(body.length));
   await expect(answer).rejects.toMatchObject({ code: "bad_download" });
   await until(() => messages.includes("not compiled during download"));
+  expect([cached("graphs"), cached("drafts")]).toEqual([[], []]);
+});
+
+test("a host that closes during a download leaves no graph, and no draft of one", async () => {
+  const { host, release, cached, ask, compiling } = await startHost();
+  const answer = ask();
+  await compiling();
+  await host.close();
+  release();
+  await expect(answer).rejects.toMatchObject({ code: "shutting_down" });
   expect([cached("graphs"), cached("drafts")]).toEqual([[], []]);
 });
 
