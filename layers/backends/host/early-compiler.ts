@@ -54,8 +54,7 @@ export class EarlyCompiler {
     compilation?.listeners.push(onStatus);
     if (compilation) onStatus({ type: "status", model: model.id, phase: "compiling" });
     await compilation?.ended;
-    if (this.#closing.signal.aborted)
-      throw new PilotlightError("shutting_down", "The server is stopping.");
+    if (this.#closing.signal.aborted) throw new PilotlightError("shutting_down", "The server is stopping.");
   }
 
   async close(): Promise<void> {

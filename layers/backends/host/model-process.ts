@@ -29,7 +29,14 @@ const CHILD_DEFAULTS = {
 };
 
 /** V8 collects garbage on one thread, since the model uses every core, and early, to keep the heap small. */
-const NODE_FLAGS = ["--single-threaded-gc", "--max-semi-space-size=4", "--heap-growing-percent=30"];
+const NODE_FLAGS = [
+  "--single-threaded-gc",
+  "--max-semi-space-size=4",
+  "--heap-growing-percent=30",
+  // Growing to a tokenizer's size by such small steps would take a tenth of a second.
+  "--min-semi-space-size=4",
+  "--initial-old-space-size=128",
+];
 
 export function forkChild(
   variables: Record<string, string> = {},
