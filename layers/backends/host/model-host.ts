@@ -11,9 +11,11 @@ import { oneVoiceOf } from "../../models/speech/speech-spec.ts";
 import { eventStream } from "../../system/event-stream.ts";
 import type { EngineProcess, ProcessHooks } from "../engine-process.ts";
 import type { RoutedBackend } from "../router.ts";
+import { EarlyCompiler } from "./early-compiler.ts";
 import { JobQueue } from "./job-queue.ts";
 import { LocalMachine } from "./local-machine.ts";
 import { ModelManager, type Variant } from "./model-manager.ts";
+import type { SpareProcess } from "./model-process.ts";
 import { type ModelRequest, Planner } from "./planner.ts";
 import { startBuiltin } from "./start-builtin.ts";
 import { startServer } from "./start-server.ts";
@@ -27,6 +29,8 @@ export interface HostOptions extends LoadOptions {
   /** The most jobs that may be running or waiting, for all models together. */
   maxQueue: number;
   log: Logger;
+  /** Used for the first model of the built-in engine. */
+  spare?: SpareProcess;
   /** Called with every model's progress, once for each job that waits for it. */
   onStatus?(status: Status): void;
 }
@@ -37,16 +41,17 @@ export class ModelHost implements RoutedBackend {
   readonly #target: Target;
   readonly #planner: Planner;
   readonly #manager: ModelManager;
+  readonly #earlyCompiler: EarlyCompiler;
   readonly #audioEncoder = new AudioEncoder();
   readonly #jobKinds = new Map<string, JobKind[]>();
   readonly #queue: JobQueue;
 
-  constructor({ source, machine: given, idleSeconds, maxQueue, log, onStatus, ...options }: HostOptions) {
+  constructor({ source, machine: given, idleSeconds, maxQueue, log, onStatus, spare, ...options }: HostOptions) {
     const machine = given ?? new LocalMachine(options);
     function start({ plan, precision, ...model }: Variant, hooks: ProcessHooks): EngineProcess {
       const { engine } = plan.placement;
       if (plan.placement.fallbackPrecision) hooks.log.warn(Q4_NOTE);
-      if (engine === "builtin") return startBuiltin(model, { ...options, precision }, hooks);
+      if (engine === "builtin") return startBuiltin(model, { ...options, precision }, hooks, spare);
       return startServer(engine, model, plan, { ...options, machine }, hooks);
     }
     this.#options = { source, onStatus };
@@ -54,6 +59,7 @@ export class ModelHost implements RoutedBackend {
     this.#target = options;
     this.#planner = new Planner(source, machine);
     this.#manager = new ModelManager({ machine, start, idleSeconds, log });
+    this.#earlyCompiler = new EarlyCompiler(options, log);
   }
 
   async *run(job: Job, signal: AbortSignal): AsyncGenerator<JobEvent> {
@@ -80,7 +86,7 @@ export class ModelHost implements RoutedBackend {
     if (!this.#jobKinds.has(name)) {
       // The job holds a place in the queue while the model is fetched, as it will when it runs.
       const leave = this.#queue.enter(job);
-      const { plan } = await this.#planner.open({ name }, this.#reporter(onStatus)).finally(leave);
+      const { plan } = await this.#open({ name }, this.#reporter(onStatus)).finally(leave);
       this.#jobKinds.set(name, plan.description.jobs);
     }
     return this.#jobKinds.get(name)?.includes(job.kind) ?? false;
@@ -112,8 +118,8 @@ export class ModelHost implements RoutedBackend {
     );
   }
 
-  close(): Promise<void> {
-    return this.#manager.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#earlyCompiler.close(), this.#manager.close()]);
   }
 
   #checkPrecision({ precision }: Job): void {
@@ -152,15 +158,26 @@ export class ModelHost implements RoutedBackend {
   ) {
     const { name: askedAs, voice, keepAliveSeconds, holdSeconds } = wanted;
     const onStatus = this.#reporter(emit);
-    const { model, plan } = await this.#planner.open(wanted, onStatus);
+    const { model, plan } = await this.#open(wanted, onStatus);
     const { fallbackPrecision } = plan.placement;
     const precision = wanted.precision ?? fallbackPrecision ?? this.#target.precision;
+    await this.#earlyCompiler.finish(model, precision, onStatus);
     const variant = { ...oneVoiceOf(model, voice), askedAs, precision, plan, keepAliveSeconds, holdSeconds };
     await this.#manager.use(
       variant,
       (status) => onStatus(fallbackPrecision ? { ...status, note: Q4_NOTE } : status),
       work,
     );
+  }
+
+  /** Opens a model, and starts to compile it if it has to be downloaded. */
+  #open(request: ModelRequest, onStatus: (status: Status) => void) {
+    const onDownload: ModelRequest["onDownload"] = (model, { description, placement }) => {
+      // Other kinds need more files than their configs. A model with no room for a KV cache may yet be refused.
+      if (placement.engine !== "builtin" || description.kind !== "text" || !placement.kvCacheTokens) return;
+      this.#earlyCompiler.start(model, request.precision ?? placement.fallbackPrecision ?? this.#target.precision);
+    };
+    return this.#planner.open({ ...request, onDownload }, onStatus);
   }
 
   #reporter(emit: (status: Status) => void): (status: Status) => void {

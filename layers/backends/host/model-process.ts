@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { createRequire } from "node:module";
+import { availableParallelism } from "node:os";
 import { PilotlightError } from "../../core/errors.ts";
 import type { Job, JobEvent } from "../../core/job.ts";
 import type { LocalModel } from "../../core/model-source.ts";
@@ -20,11 +21,22 @@ const MALLOC_TUNABLES = [
   `mmap_threshold=${32 << 20}`,
 ];
 
-/** A C library other than glibc ignores this variable. */
-const CHILD_DEFAULTS = { GLIBC_TUNABLES: MALLOC_TUNABLES.map((tunable) => `glibc.malloc.${tunable}`).join(":") };
+const CHILD_DEFAULTS = {
+  // A C library other than glibc ignores this variable.
+  GLIBC_TUNABLES: MALLOC_TUNABLES.map((tunable) => `glibc.malloc.${tunable}`).join(":"),
+  // Weights are read, quantized and written on libuv's pool, which has 4 threads on any machine.
+  UV_THREADPOOL_SIZE: String(Math.max(4, Math.min(availableParallelism() + 1, 16))),
+};
 
 /** V8 collects garbage on one thread, since the model uses every core, and early, to keep the heap small. */
-const NODE_FLAGS = ["--single-threaded-gc", "--max-semi-space-size=4", "--heap-growing-percent=30"];
+const NODE_FLAGS = [
+  "--single-threaded-gc",
+  "--max-semi-space-size=4",
+  "--heap-growing-percent=30",
+  // Growing to a tokenizer's size by such small steps would take a tenth of a second.
+  "--min-semi-space-size=4",
+  "--initial-old-space-size=128",
+];
 
 export function forkChild(
   variables: Record<string, string> = {},
@@ -36,6 +48,31 @@ export function forkChild(
     serialization: "advanced",
     stdio: ["ignore", "ignore", stderr, "ipc"],
   });
+}
+
+/** How long a spare process waits for a model, which may have to be downloaded first or belong to another engine. */
+const SPARE_MS = 10_000;
+
+/** A model's process that is forked before it has a model, so that it starts up beside the server. */
+export class SpareProcess {
+  #child: ChildProcess | undefined = forkChild();
+
+  constructor() {
+    const forget = () => void this.take();
+    this.#child?.on("exit", forget).on("error", forget);
+    setTimeout(() => this.stop(), SPARE_MS).unref();
+  }
+
+  /** Gives the process at most once. */
+  take(): ChildProcess | undefined {
+    const child = this.#child;
+    this.#child = undefined;
+    return child;
+  }
+
+  stop(): void {
+    this.take()?.kill("SIGKILL");
+  }
 }
 
 interface Pending {
@@ -58,9 +95,9 @@ export class ModelProcess implements EngineProcess {
   #nextId = 0;
 
   /** The process starts at once, and reads the model's files when they have been `verified`. */
-  constructor(model: LocalModel, options: LoadOptions, hooks: LoadHooks, verified: Promise<void>) {
+  constructor(model: LocalModel, options: LoadOptions, hooks: LoadHooks, verified: Promise<void>, child = forkChild()) {
     this.#hooks = hooks;
-    this.#child = forkChild();
+    this.#child = child;
     this.ready = new Promise((resolve, reject) => {
       this.#loading = { resolve, reject };
     });

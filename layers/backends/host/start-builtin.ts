@@ -6,10 +6,17 @@ import type { Footprint } from "../../engine/load/footprint.ts";
 import type { HostRequest, LoadOptions } from "../../engine/load/load-context.ts";
 import { STYLE_FILE } from "../../formats/onnx-export.ts";
 import type { EngineProcess, ProcessHooks } from "../engine-process.ts";
-import { ModelProcess } from "./model-process.ts";
+import { ModelProcess, type SpareProcess } from "./model-process.ts";
+
+type Model = Omit<OpenedModel, "metadata">;
 
 /** Starts the built-in engine's process for a model, and grants what it asks for as it loads. */
-export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: ProcessHooks): EngineProcess {
+export function startBuiltin(
+  model: Model,
+  options: LoadOptions,
+  hooks: ProcessHooks,
+  spare?: SpareProcess,
+): EngineProcess {
   const { revision, files, stored, draft } = model;
   const { onStatus, log, closing } = hooks;
 
@@ -65,13 +72,24 @@ export function startBuiltin(model: OpenedModel, options: LoadOptions, hooks: Pr
     }
   }
 
-  const process = new ModelProcess(localOf(model), options, { onStatus, request: grant }, verify());
+  const process = new ModelProcess(localOf(model), options, { onStatus, request: grant }, verify(), spare?.take());
   return process;
 }
 
 /** What can be sent to another process. */
-function localOf({ id, revision, files, folder, draft }: LocalModel): LocalModel {
-  return { id, revision, files, folder, draft: draft && localOf(draft) };
+function localOf({ id, revision, files, folder, download, draft }: LocalModel): LocalModel {
+  return { id, revision, files, folder, download, draft: draft && localOf(draft) };
+}
+
+/** Starts a process that is ready once it has compiled the model's graphs, and runs no job. */
+export function startCompiler(
+  model: Model,
+  options: LoadOptions,
+  log: Logger,
+  onStatus: ProcessHooks["onStatus"] = () => {},
+): EngineProcess {
+  const hooks = { onStatus, log, async reserve() {}, watch() {}, restart() {}, closing: new AbortController().signal };
+  return startBuiltin(model, { ...options, compilesOnly: true }, hooks);
 }
 
 /** Compiles a model's graphs for the machine that `options` describe, and stores them for it. */
@@ -82,11 +100,6 @@ export async function compileAhead(
   log: Logger,
 ): Promise<void> {
   const model = await source.open(name, { async vet() {}, onStatus() {} });
-  const hooks = { onStatus() {}, async reserve() {}, watch() {}, restart() {}, closing: new AbortController().signal };
-  const compiler = startBuiltin(
-    model,
-    { ...options, compilesOnly: true },
-    { ...hooks, log: log.child({ model: name }) },
-  );
+  const compiler = startCompiler(model, options, log.child({ model: name }));
   await compiler.ready.finally(() => compiler.stop());
 }
