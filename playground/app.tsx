@@ -2,7 +2,7 @@ import { useEffect, useState } from "preact/hooks";
 import { Flame, Icon } from "./components/icon.tsx";
 import { KeyDialog } from "./components/key-dialog.tsx";
 import { ConnectionContext, useConnectionState } from "./hooks/use-connection.ts";
-import { ChatTab } from "./tabs/chat.tsx";
+import { ChatTab } from "./tabs/chat/chat.tsx";
 import { CompletionTab } from "./tabs/completion.tsx";
 import { ImageTab } from "./tabs/image.tsx";
 import { SpeechTab } from "./tabs/speech.tsx";

@@ -1,10 +1,18 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
+import { type ApiCall, formFields } from "./call.ts";
 import { newRequestId, onLeaving } from "./cancel.ts";
 
-/** A POST, which is both sent and shown as a curl command. */
-export interface ApiCall {
-  path: string;
-  body: object;
+/** The server's own refusal or failure, as opposed to a network's. */
+export class ApiError extends Error {
+  readonly status: number;
+  /** The request's field that is at fault. */
+  readonly param: string | undefined;
+
+  constructor(status: number, error?: { message?: string; param?: string | null }) {
+    super(error?.message ?? `The server answered with status ${status}.`);
+    this.status = status;
+    this.param = error?.param ?? undefined;
+  }
 }
 
 /** Receives the server's text about a request's progress. */
@@ -30,16 +38,28 @@ export class ApiClient {
     if (response.status === 401) this.#onUnauthorized();
     // An error from a proxy may not be JSON.
     const body = await response.json().catch(() => undefined);
-    throw new Error(body?.error?.message ?? `The server answered with status ${response.status}.`);
+    throw new ApiError(response.status, body?.error);
   }
 
   async get<Body>(path: string, signal?: AbortSignal): Promise<Body> {
     return (await this.fetch(path, { signal })).json();
   }
 
-  post({ path, body }: ApiCall, signal?: AbortSignal, id?: string): Promise<Response> {
-    const headers = { "content-type": "application/json", ...(id && { "x-client-request-id": id }) };
-    return this.fetch(path, { method: "POST", headers, body: JSON.stringify(body), signal });
+  post({ method = "POST", path, body, file }: ApiCall, signal?: AbortSignal, id?: string): Promise<Response> {
+    // The browser gives a form its own content type.
+    const headers = { ...(!file && { "content-type": "application/json" }), ...(id && { "x-client-request-id": id }) };
+    return this.fetch(path, { method, headers, body: file ? formOf(body, file) : JSON.stringify(body), signal });
+  }
+
+  /** The whole reply to a job, which is cancelled if `signal` fires or the page is left. */
+  async json<Body>(call: ApiCall, signal: AbortSignal): Promise<Body> {
+    const id = newRequestId();
+    const stopListening = onLeaving(signal, () => this.notify("POST", `/requests/${id}/cancel`));
+    try {
+      return await (await this.post(call, signal, id)).json();
+    } finally {
+      stopListening();
+    }
   }
 
   /** Sends a request that outlives the page, and whose answer nobody reads. */
@@ -57,7 +77,7 @@ export class ApiClient {
     }
   }
 
-  async *#eventsOf<Event>({ body }: Response, onStatus: OnStatus): AsyncGenerator<Event> {
+  async *#eventsOf<Event>({ body, status }: Response, onStatus: OnStatus): AsyncGenerator<Event> {
     if (!body) throw new Error("The server's reply was empty.");
     const events = body
       .pipeThrough(new TextDecoderStream())
@@ -66,10 +86,17 @@ export class ApiClient {
     const next = () => events.read().catch((cause: unknown) => Promise.reject(incompleteReply(cause)));
     for (let read = await next(); !read.done && read.value.data !== "[DONE]"; read = await next()) {
       const event = JSON.parse(read.value.data);
-      if (event.error) throw new Error(event.error.message);
+      if (event.error) throw new ApiError(status, event.error);
       yield event;
     }
   }
+}
+
+function formOf(body: object | undefined, file: File): FormData {
+  const form = new FormData();
+  for (const [name, value] of formFields(body)) form.set(name, value);
+  form.set("file", file);
+  return form;
 }
 
 export function incompleteReply(cause?: unknown): Error {

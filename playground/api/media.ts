@@ -1,5 +1,6 @@
+import type { ApiCall } from "./call.ts";
 import { onLeaving } from "./cancel.ts";
-import { type ApiCall, type ApiClient, incompleteReply, type OnStatus } from "./client.ts";
+import { type ApiClient, incompleteReply, type OnStatus } from "./client.ts";
 
 /** Sends one request, and resolves to the files that it generates. */
 export type MediaRequest = (

@@ -1,4 +1,5 @@
-import { type ApiCall, type ApiClient, incompleteReply, type OnStatus } from "./client.ts";
+import type { ApiCall } from "./call.ts";
+import { type ApiClient, incompleteReply, type OnStatus } from "./client.ts";
 
 /** A chunk of a chat or of a completion. */
 interface Chunk {

@@ -22,3 +22,8 @@ export function CopyButton({ text, label }: { text: string; label: string }) {
   }
   return <IconButton icon={copied ? "done" : "copy"} label={copied ? "Copied" : label} onClick={copy} />;
 }
+
+/** The second click of a double click lands on whatever the first has put there. */
+export function isRepeatedClick({ detail }: MouseEvent): boolean {
+  return detail > 1;
+}

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import type { ApiCall } from "../api/client.ts";
+import type { ApiCall } from "../api/call.ts";
 import type { MediaRequest } from "../api/media.ts";
 import { useRequest } from "../hooks/use-request.ts";
 import { type Settings, type TabSpec, useSettings } from "../hooks/use-settings.ts";
@@ -42,7 +42,7 @@ export function MediaTab({ spec }: { spec: MediaSpec }) {
   }
 
   const composer = { label: "Prompt", text: prompt, onText: setPrompt, ready: prompt.trim() !== "", onSend: send };
-  const curl = { call, output: spec.repliesWithFile ? spec.fileName : undefined };
+  const curl = { calls: [call], output: spec.repliesWithFile ? spec.fileName : undefined };
   const isEmpty = outputs.length === 0 && !request.running;
   return (
     <TabLayout settings={settings} request={request} curl={curl} isEmpty={isEmpty} onClear={clear} {...composer}>

@@ -1,15 +1,15 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { useAutoScroll } from "../hooks/use-auto-scroll.ts";
+import { CodeDialog, type CodeProps } from "./code-dialog.tsx";
 import { Composer, type ComposerProps } from "./composer.tsx";
-import { CurlDialog, type CurlProps } from "./curl-dialog.tsx";
 import { Fields } from "./fields.tsx";
 import { Icon } from "./icon.tsx";
 import { ModelPicker } from "./model-picker.tsx";
 import { EmptyState, ErrorMessage, Examples } from "./status.tsx";
 
 interface TabLayoutProps extends ComposerProps {
-  curl: CurlProps;
+  curl: CodeProps;
   isEmpty: boolean;
   onClear(): void;
   /** The results. */
@@ -70,7 +70,7 @@ export function TabLayout({ curl, isEmpty, onClear, children, ...composer }: Tab
         <h2>Parameters</h2>
         <Fields {...settings} />
       </aside>
-      {showsCurl && <CurlDialog {...curl} onClose={() => showCurl(false)} />}
+      {showsCurl && <CodeDialog {...curl} onClose={() => showCurl(false)} />}
     </div>
   );
 }

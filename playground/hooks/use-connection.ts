@@ -24,7 +24,7 @@ interface Catalog {
 
 export function useConnectionState() {
   // The key is forgotten when the browser's tab closes.
-  const [key, setKey] = useStorage(sessionStorage, "key");
+  const [key, setKey] = useStorage("key", ["sessionStorage"]);
   const [keyDialogOpen, setKeyDialogOpen] = useState(false);
   const [catalog, setCatalog] = useState<Catalog>({});
   const client = useMemo(() => new ApiClient(key ?? "", () => setKeyDialogOpen(true)), [key]);

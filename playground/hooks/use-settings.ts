@@ -43,7 +43,7 @@ export const DIFFUSION_FIELDS: Field[] = [
 export function useSettings(spec: TabSpec) {
   const { id, suggestions, fields } = spec;
   const { defaults } = useConnection();
-  const [chosen, setModel] = useStorage(localStorage, `${id}.model`);
+  const [chosen, setModel] = useStorage(`${id}.model`);
   const model = chosen ?? defaults?.[id] ?? suggestions[0];
   const [texts, setTexts] = useState(Object.fromEntries(fields.map(({ name, initial = "" }) => [name, initial])));
 

@@ -41,7 +41,14 @@ export function CompletionTab() {
   const { running } = request;
   const composer = { label: "Prompt", text: prompt, onText: setPrompt, ready: prompt !== "", onSend: send };
   return (
-    <TabLayout settings={settings} request={request} curl={{ call }} isEmpty={!shown} onClear={clear} {...composer}>
+    <TabLayout
+      settings={settings}
+      request={request}
+      curl={{ calls: [call] }}
+      isEmpty={!shown}
+      onClear={clear}
+      {...composer}
+    >
       {shown && (
         <article class="reply" aria-label="The text">
           <pre class="continuation">

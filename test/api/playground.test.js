@@ -4,7 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { PLAYGROUND_FILES } from "../../layers/api/playground.ts";
-import { curlOf } from "../../playground/api/curl.ts";
+import { curlOf } from "../../playground/snippets/curl.ts";
 import { ACCEPTED, FINISH, scriptedApp } from "../support/servers/scripted-app.js";
 
 test("the page and its files need no key, and may reach nothing but the server", async () => {

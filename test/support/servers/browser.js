@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-import { chromium } from "../../clients/browser.js";
+import { AXE_SOURCE, chromium } from "../../clients/browser.js";
 import { findProgram } from "./programs.js";
 
 /** Call at the top of a test file. Returns a function that opens pages in the system's Chromium, each closed after its test. */
@@ -10,19 +10,47 @@ export function browserPages(flags = []) {
   });
   afterAll(() => browser?.close());
 
-  return async (url, options = {}) => {
-    const page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"], ...options });
-    page.setDefaultTimeout(120_000);
+  return async (url, { beforeLoad, ...options } = {}) => {
+    const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"], ...options });
+    context.setDefaultTimeout(120_000);
     const faults = [];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
+    context.on("weberror", (failure) => faults.push(failure.error().message));
+    context.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
     onTestFinished(async () => {
-      await page.context().close();
+      await context.close();
       expect(faults).toEqual([]);
     });
+    if (beforeLoad) await context.addInitScript(beforeLoad);
+    const page = await context.newPage();
     await page.goto(url);
     return page;
   };
+}
+
+export const PHONE = { viewport: { width: 360, height: 700 }, hasTouch: true, isMobile: true };
+
+export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
+
+/** Presses Tab until the element has the focus. */
+export async function tabTo(locator) {
+  await locator.waitFor();
+  for (let presses = 0; !(await locator.evaluate((element) => element.matches(":focus"))); presses++) {
+    expect(presses, `Tab never reaches ${locator}`).toBeLessThan(100);
+    await locator.page().keyboard.press("Tab");
+  }
+}
+
+/** What axe finds serious or critical in the page as it stands, each as its rule and its element. */
+export async function axeViolations(page) {
+  if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(AXE_SOURCE);
+  const violations = await page.evaluate(async () => {
+    // A colour that is still changing would be measured halfway.
+    for (const animation of document.getAnimations()) if (animation instanceof CSSTransition) animation.finish();
+    return (await window.axe.run({ resultTypes: ["violations"], preload: false })).violations;
+  });
+  return violations
+    .filter(({ impact }) => ["serious", "critical"].includes(impact))
+    .flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
 }
 
 /** Fills the shown tab's fields by their labels, and sends the prompt with the keyboard. */

@@ -1,10 +1,10 @@
-import { EMPTY_REPLY } from "../api/text.ts";
-import type { Turn } from "../hooks/use-conversation.ts";
-import type { Running } from "../hooks/use-request.ts";
-import { CopyButton, IconButton } from "./icon-button.tsx";
-import { Markdown } from "./markdown.tsx";
-import { ReplyStats } from "./reply-stats.tsx";
-import { Waiting } from "./status.tsx";
+import { EMPTY_REPLY } from "../../api/text.ts";
+import { CopyButton, IconButton } from "../../components/icon-button.tsx";
+import { Markdown } from "../../components/markdown.tsx";
+import { ReplyStats } from "../../components/reply-stats.tsx";
+import { Waiting } from "../../components/status.tsx";
+import type { Running } from "../../hooks/use-request.ts";
+import type { Turn } from "./use-conversation.ts";
 
 /** Only the last turn is given `running` and `onRetry`. */
 export function ChatTurn({ message, reply, running, onRetry }: Turn & { running?: Running; onRetry?(): void }) {

@@ -1,5 +1,5 @@
 import { useRef } from "preact/hooks";
-import { IconButton } from "./icon-button.tsx";
+import { IconButton } from "../../components/icon-button.tsx";
 
 interface AttachmentsProps {
   imageUrls: string[];

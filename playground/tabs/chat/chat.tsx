@@ -1,11 +1,11 @@
 import { useState } from "preact/hooks";
-import { imageUrl } from "../api/image-url.ts";
-import { Attachments } from "../components/attachments.tsx";
-import { ChatTurn } from "../components/chat-turn.tsx";
-import { TabLayout } from "../components/tab-layout.tsx";
-import { chatCall, type UserMessage, useConversation } from "../hooks/use-conversation.ts";
-import { useRequest } from "../hooks/use-request.ts";
-import { SAMPLING_FIELDS, type TabSpec, useSettings } from "../hooks/use-settings.ts";
+import { imageUrl } from "../../api/image-url.ts";
+import { TabLayout } from "../../components/tab-layout.tsx";
+import { useRequest } from "../../hooks/use-request.ts";
+import { SAMPLING_FIELDS, type TabSpec, useSettings } from "../../hooks/use-settings.ts";
+import { Attachments } from "./attachments.tsx";
+import { ChatTurn } from "./chat-turn.tsx";
+import { chatCall, type UserMessage, useConversation } from "./use-conversation.ts";
 
 const CHAT: TabSpec = {
   id: "chat",
@@ -62,7 +62,14 @@ export function ChatTab() {
   const attachments = <Attachments imageUrls={draft.imageUrls} onFiles={onFiles} onRemove={onRemove} />;
   const composer = { label: "Message", text: draft.text, onText, ready, onSend, onFiles, attachments };
   return (
-    <TabLayout settings={settings} request={request} curl={{ call }} isEmpty={!last} onClear={clear} {...composer}>
+    <TabLayout
+      settings={settings}
+      request={request}
+      curl={{ calls: [call] }}
+      isEmpty={!last}
+      onClear={clear}
+      {...composer}
+    >
       <div class="conversation" role="log">
         {turns.map((turn, index) => {
           const latest = { running: request.running, onRetry: () => send(turn.message, index) };

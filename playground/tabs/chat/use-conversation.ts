@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
-import type { ApiCall } from "../api/client.ts";
-import { EMPTY_REPLY, type Reply, STREAM_OPTIONS, streamReply } from "../api/text.ts";
-import type { RequestState } from "./use-request.ts";
-import type { Settings } from "./use-settings.ts";
+import type { ApiCall } from "../../api/call.ts";
+import { EMPTY_REPLY, type Reply, STREAM_OPTIONS, streamReply } from "../../api/text.ts";
+import type { RequestState } from "../../hooks/use-request.ts";
+import type { Settings } from "../../hooks/use-settings.ts";
 
 export interface UserMessage {
   text: string;
