@@ -63,7 +63,7 @@ test("progress is shown, and a file is replaced only by a complete one", async (
       yield* [{ type: "progress", choice: 0, done: 1, total: 2 }, fileEvent("new", "image/png")];
       yield await ending();
     }
-    return makeFile(path, {}, { run }, new ProgressDisplay());
+    return makeFile(path, { kind: "image" }, { run }, new ProgressDisplay());
   };
 
   await expect(make(() => Promise.reject(new Error("It crashed")))).rejects.toThrow("It crashed");

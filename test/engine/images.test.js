@@ -30,10 +30,10 @@ test("without a seed, two jobs differ", async () => {
   expect(first.files).not.toEqual(second.files);
 });
 
-test("progress counts each step and then the decoding, before the file and the finish", async () => {
+test("progress counts to the steps that were asked for, though PNDM takes a pass more and decoding follows", async () => {
   const { events } = await generate(plan, quick);
   const shown = events.map(({ type, done, total }) => (type === "progress" ? `${done}/${total}` : type));
-  expect(shown).toEqual(["0/4", "1/4", "2/4", "3/4", "4/4", "file", "finish"]);
+  expect(shown).toEqual(["0/2", "0/2", "1/2", "2/2", "2/2", "file", "finish"]);
 });
 
 test.each(["png", "jpeg", "webp"])("an image can be a %s", async (format) => {

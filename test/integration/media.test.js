@@ -36,6 +36,6 @@ test("run --out shows its steps, and writes diffusers' image", async () => {
   const flags = { out: "a.png", size: `${size.width}x${size.height}`, steps, guidance, negative, seed };
   const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
   const { code, stderr } = await runCli(["run", "acme/diffusion", prompt, ...args], { home, env });
-  expect([code, stderr]).toEqual([0, expect.stringMatching(/making a\.png: step 3 of \d+\n.*Wrote a\.png\n$/s)]);
+  expect([code, stderr]).toEqual([0, expect.stringMatching(`step ${steps} of ${steps}\nWrote a.png\n$`)]);
   await expectRecordedImage(readFileSync(join(home, "a.png")));
 });

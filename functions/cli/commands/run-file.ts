@@ -66,7 +66,7 @@ export async function checkWritable(path: string): Promise<void> {
 export async function makeFile(path: string, job: FileJob, backend: Backend, progress: ProgressDisplay): Promise<void> {
   const parts: FilePart[] = [];
   for await (const event of backend.run(job, new AbortController().signal)) {
-    if (event.type === "progress") progress.showSteps(`making ${path}`, event);
+    if (event.type === "progress") progress[job.kind === "image" ? "showSteps" : "showPercent"](`making ${path}`, event);
     if (event.type === "file") parts.push(event);
   }
   await writeFile(path, joinParts(parts).bytes);

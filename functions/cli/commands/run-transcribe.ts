@@ -57,7 +57,7 @@ export async function writeTranscript(
 ): Promise<void> {
   const deltas: Delta[] = [];
   for await (const event of backend.run(job, new AbortController().signal)) {
-    if (event.type === "progress" && path) progress.showSteps(`making ${path}`, event);
+    if (event.type === "progress" && path) progress.showPercent(`making ${path}`, event);
     if (event.type !== "delta") continue;
     if (path) deltas.push(event);
     else process.stdout.write(event.text);

@@ -26,6 +26,11 @@ export class ProgressDisplay {
     this.#draw(task, `${task}: step ${done} of ${total}`, done, total);
   }
 
+  /** For work whose units the user did not ask for, such as a video's passes and frames. */
+  showPercent(task: string, { done, total }: Progress): void {
+    this.#draw(task, `${task}: ${Math.floor((100 * done) / (total || 1))}%`, done, total);
+  }
+
   readonly say = (message: string): void => {
     this.stop();
     console.error(message);

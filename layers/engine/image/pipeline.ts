@@ -29,7 +29,11 @@ export function imagePipeline(
     const latentShape = [1, latentChannels, rows, columns];
     const padded = { width: columns * pixelsPerLatent, height: rows * pixelsPerLatent };
     const tiling = tilingOf(latentShape, padded.width * padded.height > maxPixels ? tileSide : undefined);
-    const total = scheduler.setTimesteps(steps).timesteps.length + tiling.tiles.length;
+    const passes = scheduler.setTimesteps(steps).timesteps.length;
+    // Progress is in the steps that were asked for, though a scheduler may take more passes, and decoding follows.
+    const inSteps = (event: Progress) => {
+      return { ...event, done: Math.min(steps, Math.floor((event.done * steps) / passes)), total: steps };
+    };
 
     // Without classifier-free guidance the negative prompt is ignored, as in diffusers.
     const isGuided = guidance > 1 && !config.unet.config.time_cond_proj_dim;
@@ -42,7 +46,7 @@ export function imagePipeline(
     function* encodePrompt(tokenized: number[][]): Generator<Progress, PromptEmbeds> {
       const encoded = [];
       for (let window = 0; window < windows; window++) {
-        if (window > 0) yield { type: "progress", choice: 0, done: 0, total };
+        if (window > 0) yield { type: "progress", choice: 0, done: 0, total: steps };
         encoded.push(encodeWindow(textEncoders, tokenized, window));
       }
       return concatenate(encoded);
@@ -57,7 +61,8 @@ export function imagePipeline(
       );
 
       for (let choice = 0; choice < job.count; choice++) {
-        const progress = progressCounter(choice, total);
+        const nextPass = progressCounter(choice, passes);
+        const progress = () => inSteps(nextPass());
         yield progress();
         const run = { latentShape, seed: (seed | 0) + choice, schedule: scheduler.setTimesteps(steps), guidance };
         const latents = yield* denoise({ ...run, denoisers, progressUnit: "step" }, progress);
