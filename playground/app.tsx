@@ -1,17 +1,22 @@
 import { useEffect, useState } from "preact/hooks";
 import { Flame, Icon } from "./components/icon.tsx";
 import { KeyDialog } from "./components/key-dialog.tsx";
+import { StorageWarning } from "./components/status.tsx";
 import { ConnectionContext, useConnectionState } from "./hooks/use-connection.ts";
 import { ChatTab } from "./tabs/chat/chat.tsx";
 import { CompletionTab } from "./tabs/completion.tsx";
-import { ImageTab } from "./tabs/image.tsx";
-import { SpeechTab } from "./tabs/speech.tsx";
+import { ImageTab } from "./tabs/media/image.tsx";
+import { SpeechTab } from "./tabs/media/speech.tsx";
+import { VideoTab } from "./tabs/media/video.tsx";
+import { RankingTab } from "./tabs/ranking/ranking.tsx";
 import { StoreTab } from "./tabs/store.tsx";
-import { VideoTab } from "./tabs/video.tsx";
+import { TranscriptionTab } from "./tabs/transcription/transcription.tsx";
 
 const TABS = [
   { id: "chat", title: "Chat", Tab: ChatTab },
   { id: "completion", title: "Completion", Tab: CompletionTab },
+  { id: "rerank", title: "Rank", Tab: RankingTab },
+  { id: "transcription", title: "Transcribe", Tab: TranscriptionTab },
   { id: "image", title: "Image", Tab: ImageTab },
   { id: "speech", title: "Speech", Tab: SpeechTab },
   { id: "video", title: "Video", Tab: VideoTab },
@@ -42,6 +47,7 @@ export function App() {
       </nav>
       {/* A hidden tab stays mounted, so that its request goes on. */}
       <main>
+        <StorageWarning />
         {TABS.map(({ id, title, Tab }) => (
           <section key={id} class="tab" aria-label={title} hidden={id !== shown.id}>
             <Tab />

@@ -1,60 +1,59 @@
-import type { ApiCall } from "./call.ts";
-import { onLeaving } from "./cancel.ts";
+import { type ApiCall, withFields } from "./call.ts";
 import { type ApiClient, incompleteReply, type OnStatus } from "./client.ts";
 
-/** Sends one request, and resolves to the files that it generates. */
+/** Sends one request, and yields each file that it generates. */
 export type MediaRequest = (
   client: ApiClient,
   call: ApiCall,
   signal: AbortSignal,
   onStatus: OnStatus,
-) => Promise<Blob[]>;
+) => AsyncGenerator<Blob>;
 
-export const generateImages: MediaRequest = async (client, call, signal, onStatus) => {
-  const images: Blob[] = [];
-  for await (const event of client.events<{ type: string; b64_json: string }>(call, signal, onStatus)) {
-    if (event.type === "image_generation.completed") images.push(blobOf([event.b64_json], "image/png"));
+export const generateImages: MediaRequest = async function* (client, call, signal, onStatus) {
+  const { n = 1 } = call.body as { n?: number };
+  let made = 0;
+  const onStep = counting(onStatus, (done, total) => {
+    const stage = done < total ? `step ${done} of ${total}` : "decoding";
+    return n === 1 ? stage : `image ${made + 1} of ${n}: ${stage}`;
+  });
+  for await (const event of client.events<{ b64_json: string }>(withFields(call, { stream: true }), signal, onStep)) {
+    made++;
+    yield blobOf([event.b64_json], "image/png");
   }
-  if (images.length === 0) throw incompleteReply();
-  return images;
+  if (made < n) throw incompleteReply();
 };
 
-export const generateSpeech: MediaRequest = async (client, call, signal, onStatus) => {
+export const generateSpeech: MediaRequest = async function* (client, call, signal, onStatus) {
+  const onSentence = counting(onStatus, (done, total) => `sentence ${Math.min(done + 1, total)} of ${total}`);
+  const streamed = withFields(call, { stream_format: "sse" });
   const parts: string[] = [];
-  for await (const event of client.events<{ type: string; audio: string }>(call, signal, onStatus)) {
-    if (event.type === "speech.audio.done") return [blobOf(parts, "audio/mpeg")];
+  for await (const event of client.events<{ type: string; audio: string }>(streamed, signal, onSentence)) {
+    if (event.type === "speech.audio.done") return yield blobOf(parts, "audio/mpeg");
     parts.push(event.audio);
   }
   throw incompleteReply();
 };
 
-interface Video {
-  id: string;
-  status: "queued" | "in_progress" | "completed" | "failed";
-  status_detail: string | null;
-  progress: number;
-  error?: { message: string } | null;
+/** Yields the transcript so far, each time that it grows. */
+export async function* streamTranscript(client: ApiClient, call: ApiCall, signal: AbortSignal, onStatus: OnStatus) {
+  const onSeconds = counting(onStatus, (done, total) => `transcribing: ${Math.floor((100 * done) / (total || 1))}%`);
+  const events = client.events<{ type: string; delta: string }>(withFields(call, { stream: true }), signal, onSeconds);
+  let text = "";
+  for await (const event of events) {
+    if (event.type === "transcript.text.done") return;
+    text += event.delta;
+    yield text;
+  }
+  throw incompleteReply();
 }
 
-const POLL_MS = 1000;
-
-export const generateVideo: MediaRequest = async (client, call, signal, onStatus) => {
-  // A job outlives its request, so the POST is not aborted: stopping needs the id, to delete the job.
-  let video: Video = await (await client.post(call)).json();
-  const path = `${call.path}/${video.id}`;
-  const stopListening = onLeaving(signal, () => client.notify("DELETE", path));
-  try {
-    while (video.status !== "completed") {
-      if (video.status === "failed") throw new Error(video.error?.message);
-      onStatus(video.status === "queued" ? (video.status_detail ?? "queued") : `rendering: ${video.progress}%`);
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-      video = await client.get(path, signal);
-    }
-    return [await (await client.fetch(`${path}/content`, { signal })).blob()];
-  } finally {
-    stopListening();
-  }
-};
+/** The server calls every unit of work a step. This has `describe` name them for what they are. */
+function counting(onStatus: OnStatus, describe: (done: number, total: number) => string): OnStatus {
+  return (text) => {
+    const [, done, total] = text.match(/^step (\d+) of (\d+)$/) ?? [];
+    onStatus(total ? describe(Number(done), Number(total)) : text);
+  };
+}
 
 function blobOf(base64Parts: string[], type: string): Blob {
   const bytesOf = (base64: string) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));

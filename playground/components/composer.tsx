@@ -1,80 +1,70 @@
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useRef } from "preact/hooks";
 import type { RequestState } from "../hooks/use-request.ts";
-import type { Settings } from "../hooks/use-settings.ts";
 import { Icon } from "./icon.tsx";
+import { useSingleClick } from "./icon-button.tsx";
 
-export interface ComposerProps {
+interface ComposerProps {
   label: string;
-  settings: Settings;
+  placeholder: string;
   text: string;
   onText(text: string): void;
-  /** Whether there is something to send. */
-  ready: boolean;
+  /** Whether there is something to send. By default, whether there is any text. */
+  ready?: boolean;
   onSend(): void;
   request: RequestState;
-  /** Receives the files that are pasted or dropped. */
-  onFiles?(files: File[]): void;
+  /** Shown between the text and the Send button. */
+  more?: ComponentChildren;
   /** Shown beside the Send button. */
-  attachments?: ComponentChildren;
+  children?: ComponentChildren;
 }
 
 export function Composer(props: ComposerProps) {
-  const { label, settings, text, onText, ready, onSend, request, onFiles, attachments } = props;
+  const { label, placeholder, text, onText, ready = text.trim() !== "", onSend, request, more, children } = props;
   const field = useRef<HTMLTextAreaElement>(null);
 
-  // Escape stops the request wherever the focus is, since the button that began it may be gone.
-  useLayoutEffect(() => {
-    function stopOnEscape({ key, isComposing, defaultPrevented }: KeyboardEvent) {
-      const isHandled = isComposing || defaultPrevented || document.querySelector("dialog[open]");
-      if (key === "Escape" && !isHandled && field.current?.checkVisibility()) request.stop();
-    }
-    addEventListener("keydown", stopOnEscape);
-    return () => removeEventListener("keydown", stopOnEscape);
-  }, [request]);
-
-  function onKeyDown(event: KeyboardEvent) {
-    // With an IME, Enter confirms the word that is being composed.
-    if (event.isComposing) return;
-    // On a touch screen Enter does not send, since a phone's keyboard has no other way to begin a line.
-    if (event.key !== "Enter" || event.shiftKey || matchMedia("(pointer: coarse)").matches) return;
-    event.preventDefault();
-    if (ready && !request.running) onSend();
+  function send() {
+    if (ready && request.check()) onSend();
   }
-  function onSubmit(event: SubmitEvent) {
-    event.preventDefault();
+  const onClick = useSingleClick(() => {
     if (request.running) request.stop();
-    else if (ready) onSend();
+    else if (ready) send();
     else field.current?.focus();
-  }
-  function takeFiles(event: Event, transfer: DataTransfer | null) {
-    // What is copied from a document or a spreadsheet comes both as text and as an image of that text.
-    if (!onFiles || !transfer?.files.length || transfer.types.includes("text/rtf")) return;
-    event.preventDefault();
-    onFiles([...transfer.files]);
-  }
+  });
 
   return (
-    <form class="composer" onSubmit={onSubmit}>
+    <div class="composer">
       <textarea
         ref={field}
         rows={2}
+        dir="auto"
         aria-label={label}
-        placeholder={settings.placeholder}
+        placeholder={placeholder}
         value={text}
         onInput={(event) => onText(event.currentTarget.value)}
-        onKeyDown={onKeyDown}
-        onPaste={(event) => takeFiles(event, event.clipboardData)}
-        onDrop={(event) => takeFiles(event, event.dataTransfer)}
+        onKeyDown={onEnter(send)}
       />
+      {more}
       <div class="composer-row">
-        {attachments}
+        {children}
         <span class="shortcuts">{request.running ? "Esc to stop" : "Enter to send, Shift+Enter for a new line"}</span>
-        <button type="submit" class="button primary" aria-disabled={!ready && !request.running}>
+        <button type="button" class="button primary" aria-disabled={!ready && !request.running} onClick={onClick}>
           <Icon name={request.running ? "stop" : "send"} />
           {request.running ? "Stop" : "Send"}
         </button>
       </div>
-    </form>
+    </div>
   );
+}
+
+export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
+/** A text area's key handler, with which Enter sends and Shift+Enter begins a line. */
+export function onEnter(send: () => void) {
+  return (event: KeyboardEvent) => {
+    // With an IME, Enter confirms the word that is being composed. A phone's keyboard has no other way to begin a line.
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || isTouchScreen()) return;
+    event.preventDefault();
+    send();
+  };
 }

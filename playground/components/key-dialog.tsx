@@ -37,7 +37,10 @@ export function KeyDialog() {
           pattern="[ -~]*"
           title="A key has no accents or special characters"
           value={typed}
-          onInput={(event) => setTyped(event.currentTarget.value)}
+          onInput={(event) => {
+            setTyped(event.currentTarget.value);
+            setError(undefined);
+          }}
         />
         <button type="submit" class="button primary">
           Save

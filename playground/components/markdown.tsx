@@ -34,9 +34,13 @@ function branchOf(token: Token, children: ComponentChild[]): ComponentChild {
   // The paragraphs of a tight list are hidden.
   if (token.hidden) return children;
   if (token.tag === "a") return linkOf(token.attrGet("href"), children);
-  if (token.tag === "ol") return <ol start={Number(token.attrGet("start") ?? 1)}>{children}</ol>;
+  // Each outermost block takes its direction from its own first letter.
+  const dir = token.block && token.level === 0 ? "auto" : undefined;
+  if (token.tag === "ol") return h("ol", { dir, start: Number(token.attrGet("start") ?? 1) }, children);
+  // A wide table scrolls, which a keyboard must be able to do too.
+  if (token.tag === "table") return h("table", { dir, tabIndex: 0 }, children);
   // The parser's only style is a column's alignment.
-  return h(token.tag, { style: token.attrGet("style") }, children);
+  return h(token.tag, { dir, style: token.attrGet("style") }, children);
 }
 
 function leafOf(token: Token): ComponentChild {
@@ -44,7 +48,7 @@ function leafOf(token: Token): ComponentChild {
     case "inline":
       return treeOf(token.children ?? []);
     case "code_inline":
-      return <code>{token.content}</code>;
+      return <code dir="ltr">{token.content}</code>;
     case "fence":
     case "code_block":
       return <CodeBlock title={token.info} code={token.content} />;
@@ -71,12 +75,13 @@ function linkOf(url: unknown, children: ComponentChild): ComponentChild {
 
 export function CodeBlock({ title, code, shown = code }: { title: string; code: string; shown?: string }) {
   return (
-    <figure class="code">
+    <figure class="code" dir="ltr">
       <figcaption>
         <span>{title}</span>
         <CopyButton text={code} label="Copy the code" />
       </figcaption>
-      <pre>{shown}</pre>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls. */}
+      <pre tabIndex={0}>{shown}</pre>
     </figure>
   );
 }

@@ -2,7 +2,8 @@
 
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Running } from "../hooks/use-request.ts";
+import { useChanges, useLeaveWarning } from "../hooks/use-storage.ts";
+import { unsavedWork } from "../storage/unsaved-work.ts";
 import { Flame, Icon, type IconName } from "./icon.tsx";
 
 export function EmptyState({ icon, title, children }: { icon: IconName; title: string; children: ComponentChildren }) {
@@ -17,16 +18,25 @@ export function EmptyState({ icon, title, children }: { icon: IconName; title: s
   );
 }
 
-export function Examples({ prompts, onPick }: { prompts: string[]; onPick(prompt: string): void }) {
-  function pick(prompt: string, button: HTMLElement) {
-    onPick(prompt);
-    // With the focus in the composer, Enter sends the prompt.
-    button.closest(".tab-layout")?.querySelector<HTMLElement>(".composer textarea")?.focus();
+interface ExamplesProps {
+  prompts: string[];
+  /** The composer's. */
+  text: string;
+  onText(text: string): void;
+  onPicked(): void;
+}
+
+export function Examples({ prompts, text, onText, onPicked }: ExamplesProps) {
+  function pick(prompt: string) {
+    onText(prompt);
+    onPicked();
   }
+  // A stray click must not replace what the user has typed.
+  const isUnwanted = text.trim() !== "" && !prompts.includes(text);
   return (
-    <div class="examples">
+    <div class="examples" inert={isUnwanted}>
       {prompts.map((prompt) => (
-        <button key={prompt} type="button" class="button" onClick={(event) => pick(prompt, event.currentTarget)}>
+        <button key={prompt} type="button" class="button" onClick={() => pick(prompt)}>
           {prompt}
         </button>
       ))}
@@ -34,10 +44,10 @@ export function Examples({ prompts, onPick }: { prompts: string[]; onPick(prompt
   );
 }
 
-export function Waiting({ status, startedAt }: Running) {
-  const [now, setNow] = useState(startedAt);
+export function Waiting({ status, startedAt, note }: { status: string; startedAt: number; note?: string }) {
+  const [now, setNow] = useState(Date.now);
   useEffect(() => {
-    const clock = setInterval(() => setNow(performance.now()), 250);
+    const clock = setInterval(() => setNow(Date.now()), 250);
     return () => clearInterval(clock);
   }, []);
   const fraction = fractionOf(status);
@@ -45,7 +55,8 @@ export function Waiting({ status, startedAt }: Running) {
     <div class="waiting">
       <Flame />
       <p role="status">{status}</p>
-      <span class="stat">{Math.floor((now - startedAt) / 1000)} s</span>
+      <span class="stat">{Math.max(0, Math.floor((now - startedAt) / 1000))} s</span>
+      {note && <small>{note}</small>}
       {fraction !== undefined && <progress value={fraction} aria-label="Progress" />}
     </div>
   );
@@ -54,7 +65,7 @@ export function Waiting({ status, startedAt }: Running) {
 /** Parses a status such as `mirroring org/name: 40% of 272 MB` or `step 3 of 20`. */
 function fractionOf(status: string): number | undefined {
   const [, done, total = 100] = status.match(/(\d+)(?:%| of (\d+)$)/) ?? [];
-  return done === undefined ? undefined : Number(done) / Number(total);
+  return done === undefined ? undefined : Number(done) / (Number(total) || 1);
 }
 
 export function ErrorMessage({ message }: { message?: string }) {
@@ -63,5 +74,22 @@ export function ErrorMessage({ message }: { message?: string }) {
     <p class="error" role="alert">
       {message}
     </p>
+  );
+}
+
+export function StorageWarning() {
+  useChanges(unsavedWork);
+  useLeaveWarning(!unsavedWork.isEmpty);
+  if (unsavedWork.isEmpty) return null;
+  return (
+    <div class="storage-warning">
+      <p role="alert">
+        The browser's storage is full or blocked, so your latest work lasts only until you leave this page. Copy or
+        download it, or delete older results.
+      </p>
+      <button type="button" class="button" onClick={() => unsavedWork.retry()}>
+        Try again
+      </button>
+    </div>
   );
 }

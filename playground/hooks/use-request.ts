@@ -1,6 +1,8 @@
-import { useState } from "preact/hooks";
-import type { ApiClient, OnStatus } from "../api/client.ts";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { type ApiClient, ApiError, type OnStatus } from "../api/client.ts";
+import { inPlainWords } from "../api/fields.ts";
 import { useConnection } from "./use-connection.ts";
+import type { Settings } from "./use-settings.ts";
 
 type Send = (client: ApiClient, signal: AbortSignal, onStatus: OnStatus) => Promise<void>;
 
@@ -10,21 +12,48 @@ export interface Running {
   status: string;
 }
 
-/** A tab's one request at a time: its status, its error, and a way to stop it. */
-export function useRequest() {
+export interface Failure {
+  message: string;
+  /** The name of the parameter at fault, if the tab has a field for it. */
+  field?: string;
+}
+
+/** What the server says of a job that has no progress to report. */
+const NO_PROGRESS = "working";
+
+/** A tab's one request at a time: its status, its failure, and a way to stop it. */
+export function useRequest({ fields, params, problems }: Settings) {
   const { client, refresh } = useConnection();
   const [running, setRunning] = useState<Running>();
-  const [error, setError] = useState<string>();
+  const [failure, setFailure] = useState<Failure>();
+  const dismiss = () => setFailure(undefined);
+  // A failure says nothing of another key, model or parameter.
+  useLayoutEffect(dismiss, [client, params]);
 
-  async function start(send: Send): Promise<void> {
-    const started = { controller: new AbortController(), startedAt: performance.now(), status: "working" };
+  function fail(error: Error) {
+    const param = error instanceof ApiError ? error.param : undefined;
+    const field = fields.find(({ name }) => name === param?.match(/^\w+/)?.[0])?.name;
+    setFailure({ message: param ? inPlainWords(error.message, param) : error.message, field });
+  }
+
+  /** Whether a request may start. If a parameter is wrong, that becomes the failure. */
+  function check(): boolean {
+    const [field] = Object.keys(problems);
+    if (field) setFailure({ field, message: problems[field] });
+    return !field && !running;
+  }
+
+  /** `activity` is the status while the server gives none, such as "reading the picture". */
+  async function start(activity: string, send: Send): Promise<void> {
+    if (!check()) return;
+    const started = { controller: new AbortController(), startedAt: Date.now(), status: activity };
     const { signal } = started.controller;
-    setError(undefined);
+    dismiss();
     setRunning(started);
     try {
-      await send(client, signal, (status) => setRunning({ ...started, status }));
+      await send(client, signal, (text) => setRunning({ ...started, status: statusOf(text, activity) }));
     } catch (thrown) {
-      if (!signal.aborted) setError((thrown as Error).message);
+      if (!signal.aborted) fail(thrown as Error);
     }
     setRunning(undefined);
     // The request may have brought a model into the store.
@@ -34,9 +63,13 @@ export function useRequest() {
   const stop = () => running?.controller.abort();
   function clear() {
     stop();
-    setError(undefined);
+    dismiss();
   }
-  return { running, error, setError, start, stop, clear };
+  return { running, failure, fail, dismiss, check, start, stop, clear };
+}
+
+export function statusOf(text: string, activity: string): string {
+  return text === NO_PROGRESS ? activity : text;
 }
 
 export type RequestState = ReturnType<typeof useRequest>;

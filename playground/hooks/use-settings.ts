@@ -1,15 +1,10 @@
-import { useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
+import { type Field, type Params, parseFields } from "../api/fields.ts";
 import { useConnection } from "./use-connection.ts";
-import { useStorage } from "./use-storage.ts";
-
-/** One of a request's fields, under its name in the API. */
-export type Field = { name: string; label: string; placeholder?: string; initial?: string } & (
-  | { kind: "line" | "paragraph" }
-  | { kind: "number"; min?: number; max?: number; integer?: boolean }
-);
+import { useStorage, useStoredJson } from "./use-storage.ts";
 
 export interface TabSpec {
-  id: "chat" | "completion" | "image" | "speech" | "video";
+  id: "chat" | "completion" | "image" | "speech" | "video" | "transcription" | "rerank" | "embedding";
   /** An empty tab shows the title, the hint and the example prompts. */
   title: string;
   hint: string;
@@ -22,37 +17,21 @@ export interface TabSpec {
   fields: Field[];
 }
 
-const SEED: Field = { name: "seed", label: "Seed", kind: "number", integer: true, placeholder: "Random" };
-
-export const SAMPLING_FIELDS: Field[] = [
-  // Many small models name no temperature, and ramble at the API's default of 1.
-  { name: "temperature", label: "Temperature", kind: "number", min: 0, max: 2, initial: "0.6" },
-  { name: "top_p", label: "Top p", kind: "number", min: 0, max: 1 },
-  SEED,
-];
-
-export const DIFFUSION_FIELDS: Field[] = [
-  { name: "negative_prompt", label: "Negative prompt", kind: "paragraph", placeholder: "What to leave out" },
-  { name: "size", label: "Size", kind: "line", placeholder: "Such as 512x512" },
-  { name: "num_inference_steps", label: "Steps", kind: "number", min: 1, integer: true },
-  { name: "guidance_scale", label: "Guidance", kind: "number", min: 0 },
-  SEED,
-];
-
-/** A tab's model and fields. What is left blank is not sent, so the model's own default holds. */
+/** A tab's model and fields. */
 export function useSettings(spec: TabSpec) {
   const { id, suggestions, fields } = spec;
   const { defaults } = useConnection();
   const [chosen, setModel] = useStorage(`${id}.model`);
   const model = chosen ?? defaults?.[id] ?? suggestions[0];
-  const [texts, setTexts] = useState(Object.fromEntries(fields.map(({ name, initial = "" }) => [name, initial])));
 
-  const params: Record<string, string | number | undefined> = { model: model.trim() || undefined };
-  for (const { name, kind } of fields) {
-    if (texts[name].trim()) params[name] = kind === "number" ? Number(texts[name]) : texts[name];
-  }
-  const setText = (name: string, text: string) => setTexts((others) => ({ ...others, [name]: text }));
-  return { ...spec, model, setModel, texts, setText, params };
+  const [typed, changeTyped] = useStoredJson<Record<string, string>>(`${id}.fields`, {});
+  const setText = (name: string, text: string) => changeTyped((others) => ({ ...others, [name]: text }));
+  const parsed = useMemo(() => {
+    const texts = Object.fromEntries(fields.map(({ name, initial = "" }) => [name, typed[name] ?? initial]));
+    const { params, problems } = parseFields(fields, texts);
+    return { texts, problems, params: { model: model.trim() || undefined, ...params } as Params };
+  }, [typed, model]);
+  return { ...spec, ...parsed, model, setModel, setText };
 }
 
 export type Settings = ReturnType<typeof useSettings>;

@@ -1,22 +1,21 @@
-import { useCallback, useState } from "preact/hooks";
+// State that survives a reload.
+
+import { useCallback, useLayoutEffect, useMemo, useReducer, useState } from "preact/hooks";
+import { Collection, type Stored } from "../storage/collection.ts";
+import { unsavedWork } from "../storage/unsaved-work.ts";
 
 type Area = "sessionStorage" | "localStorage";
 
-/**
- * A string that survives a reload. It is undefined until it has been set.
- * Each of the browser's tabs keeps its own, and a new tab begins with the latest, unless `areas` leaves out localStorage.
- */
-export function useStorage(
-  name: string,
-  areas: Area[] = ["sessionStorage", "localStorage"],
-): [string | undefined, (value: string) => void] {
+/** Each of the browser's tabs keeps its own value, and a new tab begins with the latest. */
+const BOTH_AREAS: Area[] = ["sessionStorage", "localStorage"];
+
+/** A string, which is undefined until it has been set. */
+export function useStorage(name: string, areas = BOTH_AREAS): [string | undefined, (value: string) => void] {
   const key = `pilotlight.${name}`;
-  const [value, setValue] = useState(() =>
-    areas.map((area) => unlessRefused(() => window[area].getItem(key))).find((stored) => typeof stored === "string"),
-  );
+  const [value, setValue] = useState(() => read(key, areas));
   const store = useCallback(
     (next: string) => {
-      for (const area of areas) unlessRefused(() => window[area].setItem(key, next));
+      write(key, next, areas);
       setValue(next);
     },
     [key],
@@ -24,11 +23,61 @@ export function useStorage(
   return [value, store];
 }
 
+/** A small JSON value. Its setter takes a function of the latest value, so it may be called after an `await`. */
+export function useStoredJson<T>(name: string, initial: T, areas = BOTH_AREAS): [T, (change: (value: T) => T) => void] {
+  const key = `pilotlight.${name}`;
+  const stored = useMemo((): T => JSON.parse(read(key, areas) ?? "null") ?? initial, [key]);
+  return useReducer((value: T, change: (value: T) => T) => {
+    const next = change(value);
+    write(key, JSON.stringify(next), areas);
+    return next;
+  }, stored);
+}
+
+/** A tab's turns or results. */
+export function useCollection<Item extends Stored>(name: string): Collection<Item> {
+  const [collection] = useState(() => new Collection<Item>(name));
+  useChanges(collection);
+  return collection;
+}
+
+/** Renders again at each `change` event. */
+export function useChanges(source: EventTarget): void {
+  const [, setCount] = useState(0);
+  useLayoutEffect(() => {
+    const render = () => setCount((count) => count + 1);
+    source.addEventListener("change", render);
+    return () => source.removeEventListener("change", render);
+  }, [source]);
+}
+
+/** While `isAtRisk`, the browser asks before it leaves the page. */
+export function useLeaveWarning(isAtRisk: boolean): void {
+  useLayoutEffect(() => {
+    const warn = (event: Event) => event.preventDefault();
+    if (isAtRisk) addEventListener("beforeunload", warn);
+    return () => removeEventListener("beforeunload", warn);
+  }, [isAtRisk]);
+}
+
+function read(key: string, areas: Area[]): string | undefined {
+  let value: string | null = null;
+  for (const area of areas) attempt(() => (value ??= window[area].getItem(key)));
+  return value ?? undefined;
+}
+
+function write(key: string, value: string, areas: Area[]): void {
+  const [isSaved] = areas.map((area) => attempt(() => window[area].setItem(key, value)));
+  if (isSaved) unsavedWork.delete(key);
+  else unsavedWork.add(key, () => write(key, value, areas));
+}
+
 /** Storage throws when it is full, or when the user has blocked it. The page then works from memory. */
-function unlessRefused<T>(access: () => T): T | undefined {
+function attempt(access: () => unknown): boolean {
   try {
-    return access();
+    access();
+    return true;
   } catch {
-    return undefined;
+    return false;
   }
 }

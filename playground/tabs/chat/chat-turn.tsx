@@ -1,36 +1,156 @@
-import { EMPTY_REPLY } from "../../api/text.ts";
-import { CopyButton, IconButton } from "../../components/icon-button.tsx";
-import { Markdown } from "../../components/markdown.tsx";
-import { ReplyStats } from "../../components/reply-stats.tsx";
-import { Waiting } from "../../components/status.tsx";
-import type { Running } from "../../hooks/use-request.ts";
-import type { Turn } from "./use-conversation.ts";
+import { type ComponentChildren, createContext } from "preact";
+import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { onEnter } from "../../components/composer.tsx";
+import { IconButton } from "../../components/icon-button.tsx";
+import { CodeBlock } from "../../components/markdown.tsx";
+import { useLeaveWarning } from "../../hooks/use-storage.ts";
+import { AnswerView } from "./answer.tsx";
+import type { Input, Turn, UserMessage } from "./turns.ts";
 
-/** Only the last turn is given `running` and `onRetry`. */
-export function ChatTurn({ message, reply, running, onRetry }: Turn & { running?: Running; onRetry?(): void }) {
+/** What a turn's buttons do. `depth` is the turn's place in the conversation. */
+export interface TurnActions {
+  /** Gives false if the request cannot start. */
+  resend(depth: number, edited?: Input): boolean;
+  showVersion(turn: Turn): void;
+  showCode(depth: number): void;
+}
+
+/** The turn that is being answered. Only that turn reads this, so a token redraws no other. */
+export const Streaming = createContext<{ turn?: Turn; statuses: string[] }>({ statuses: [] });
+
+interface ChatTurnProps {
+  turn: Turn;
+  depth: number;
+  /** The turn itself, and those that editing or retrying has put in its place. */
+  versions: Turn[];
+  isStreaming: boolean;
+  /** Whether any turn is being answered. */
+  isBusy: boolean;
+  actions: TurnActions;
+}
+
+export function ChatTurn({ turn, depth, versions, isStreaming, isBusy, actions }: ChatTurnProps) {
+  const [editedId, setEditedId] = useState<string>();
+  const inputButtons = useRef<HTMLDivElement>(null);
+  const { message, results, answers } = turn;
+  function stopEditing() {
+    setEditedId(undefined);
+    inputButtons.current?.querySelector<HTMLElement>(":scope > :last-child")?.focus();
+  }
+  function sendEdit(text: string) {
+    if (message && actions.resend(depth, { message: { ...message, text } })) setEditedId(undefined);
+  }
+
+  const answerButtons = (
+    <>
+      <IconButton icon="code" label="Show its request as code" onClick={() => actions.showCode(depth)} />
+      <IconButton icon="refresh" label="Answer again" disabled={isBusy} onClick={() => actions.resend(depth)} />
+    </>
+  );
+  return (
+    <div class={answers.length > 1 ? "turn compared" : "turn"}>
+      {message && editedId !== turn.id && <Message {...message} />}
+      {message && editedId === turn.id && <Editor initial={message.text} onSend={sendEdit} onCancel={stopEditing} />}
+      {results?.flat().map((result, index) => (
+        <CodeBlock key={index} title="The tool's result" code={result} />
+      ))}
+      <div class="input-buttons" ref={inputButtons}>
+        {versions.length > 1 && (
+          <Versions turn={turn} versions={versions} isBusy={isBusy} onShow={actions.showVersion} />
+        )}
+        {message && (
+          <IconButton icon="edit" label="Edit the message" disabled={isBusy} onClick={() => setEditedId(turn.id)} />
+        )}
+      </div>
+      {isStreaming ? <StreamingAnswers /> : <Answers turn={turn}>{answerButtons}</Answers>}
+    </div>
+  );
+}
+
+function Message({ text, imageUrls }: UserMessage) {
+  return (
+    <article class="user-message" aria-label="You">
+      {imageUrls.map((url, index) => (
+        <img key={index} src={url} alt={`Attachment ${index + 1}`} />
+      ))}
+      {text && <p dir="auto">{text}</p>}
+    </article>
+  );
+}
+
+function Editor({ initial, onSend, onCancel }: { initial: string; onSend(text: string): void; onCancel(): void }) {
+  const [text, setText] = useState(initial);
+  const field = useRef<HTMLTextAreaElement>(null);
+  useLayoutEffect(() => field.current?.focus(), []);
+  useLeaveWarning(text !== initial);
+  const send = () => text.trim() !== "" && onSend(text);
+  return (
+    <div class="composer">
+      <textarea
+        ref={field}
+        dir="auto"
+        aria-label="Edited message"
+        value={text}
+        onInput={(event) => setText(event.currentTarget.value)}
+        onKeyDown={onEnter(send)}
+      />
+      <div class="composer-row">
+        <span class="shortcuts">The earlier version is kept</span>
+        <button type="button" class="button" onClick={onCancel}>
+          Cancel
+        </button>
+        <button type="button" class="button primary" onClick={send}>
+          Send the edit
+        </button>
+      </div>
+    </div>
+  );
+}
+
+function Versions(props: Pick<ChatTurnProps, "turn" | "versions" | "isBusy"> & { onShow(turn: Turn): void }) {
+  const { turn, versions, isBusy, onShow } = props;
+  const place = versions.indexOf(turn);
+  const [previous, next] = [versions[place - 1], versions[place + 1]];
   return (
     <>
-      <article class="user-message" aria-label="You">
-        {message.imageUrls.map((url, index) => (
-          <img key={index} src={url} alt={`Attachment ${index + 1}`} />
-        ))}
-        {message.text && <p>{message.text}</p>}
-      </article>
-      <article class="reply" aria-label="The model" aria-busy={running !== undefined}>
-        {running && reply === EMPTY_REPLY && <Waiting {...running} />}
-        {reply.reasoning && (
-          <details class="reasoning" open={reply.text === ""}>
-            <summary>Reasoning</summary>
-            <Markdown text={reply.reasoning} />
-          </details>
-        )}
-        <Markdown text={reply.text} />
-        <footer>
-          <ReplyStats reply={reply} ended={!running} />
-          {!running && <CopyButton text={reply.text} label="Copy the answer" />}
-          {!running && onRetry && <IconButton icon="refresh" label="Answer again" onClick={onRetry} />}
-        </footer>
-      </article>
+      <IconButton
+        icon="previous"
+        label="Previous version"
+        disabled={isBusy || !previous}
+        onClick={() => onShow(previous)}
+      />
+      <span class="stat">
+        {place + 1} of {versions.length}
+      </span>
+      <IconButton icon="next" label="Next version" disabled={isBusy || !next} onClick={() => onShow(next)} />
     </>
+  );
+}
+
+function StreamingAnswers() {
+  const { turn, statuses } = useContext(Streaming);
+  return turn && <Answers turn={turn} statuses={statuses} />;
+}
+
+function Answers({ turn, statuses, children }: { turn: Turn; statuses?: string[]; children?: ComponentChildren }) {
+  const { answers, createdAt } = turn;
+  const lastColumn = answers.findLastIndex(Boolean);
+  return (
+    <div class="answers">
+      {answers.map((answer, column) =>
+        answer ? (
+          <AnswerView
+            key={column}
+            answer={answer}
+            isCompared={answers.length > 1}
+            progress={statuses && { status: statuses[column], startedAt: createdAt }}
+          >
+            {column === lastColumn && children}
+          </AnswerView>
+        ) : (
+          <div key={column} />
+        ),
+      )}
+    </div>
   );
 }

@@ -1,11 +1,19 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { imageUrl } from "../../api/image-url.ts";
+import { Composer } from "../../components/composer.tsx";
+import { Icon } from "../../components/icon.tsx";
+import { ToolButton } from "../../components/icon-button.tsx";
+import { ModelPicker } from "../../components/model-picker.tsx";
 import { TabLayout } from "../../components/tab-layout.tsx";
 import { useRequest } from "../../hooks/use-request.ts";
-import { SAMPLING_FIELDS, type TabSpec, useSettings } from "../../hooks/use-settings.ts";
-import { Attachments } from "./attachments.tsx";
-import { ChatTurn } from "./chat-turn.tsx";
-import { chatCall, type UserMessage, useConversation } from "./use-conversation.ts";
+import { type TabSpec, useSettings } from "../../hooks/use-settings.ts";
+import { useStorage, useStoredJson } from "../../hooks/use-storage.ts";
+import { AttachButton, Attachments } from "./attachments.tsx";
+import { ConversationView } from "./conversation-view.tsx";
+import { CHAT_FIELDS } from "./fields.ts";
+import { History } from "./history.tsx";
+import { callsOfTurn, chatCall, type Turn } from "./turns.ts";
+import { useConversation } from "./use-conversation.ts";
 
 const CHAT: TabSpec = {
   id: "chat",
@@ -20,62 +28,105 @@ const CHAT: TabSpec = {
     "Qwen/Qwen3-1.7B",
     "HuggingFaceTB/SmolVLM-256M-Instruct",
   ],
-  fields: [
-    { name: "system", label: "System message", kind: "paragraph", placeholder: "How the model should behave" },
-    { name: "max_tokens", label: "Max tokens", kind: "number", min: 1, integer: true },
-    ...SAMPLING_FIELDS,
-  ],
+  fields: CHAT_FIELDS,
 };
-
-const BLANK: UserMessage = { text: "", imageUrls: [] };
 
 export function ChatTab() {
   const settings = useSettings(CHAT);
-  const request = useRequest();
-  const { turns, send, clear } = useConversation(settings, request);
-  const [draft, setDraft] = useState(BLANK);
-  const last = turns.at(-1);
-  const ready = draft.text.trim() !== "" || draft.imageUrls.length > 0;
+  const request = useRequest(settings);
+  const [isComparing, changeComparing] = useStoredJson("chat.is-comparing", false);
+  const [secondModel = settings.model, setSecondModel] = useStorage("chat.second-model");
+  const { params } = settings;
+  const columns = isComparing ? [params, { ...params, model: secondModel.trim() || undefined }] : [params];
+  const conversation = useConversation(columns, request);
+  const { turns, path } = conversation;
+  const [showsHistory, showHistory] = useState(false);
+  useLayoutEffect(request.dismiss, [isComparing, secondModel]);
+
+  const [text, changeText] = useStoredJson("chat.text", "");
+  // Pictures would soon fill localStorage, which every tab of the browser shares.
+  const [imageUrls, changeImageUrls] = useStoredJson<string[]>("chat.pictures", [], ["sessionStorage"]);
+  const message = { text, imageUrls };
+  const ready = text.trim() !== "" || imageUrls.length > 0;
 
   async function onSend() {
-    setDraft(BLANK);
-    if (await send(draft)) return;
+    changeText(() => "");
+    changeImageUrls(() => []);
+    if (await conversation.send({ message }, path.length, { isExpendable: true })) return;
     // A message that got no reply returns to the composer, in front of whatever has been typed since.
-    setDraft(({ text, imageUrls }) => ({
-      text: text ? `${draft.text}\n${text}` : draft.text,
-      imageUrls: [...draft.imageUrls, ...imageUrls],
-    }));
+    changeText((typed) => (typed ? `${text}\n${typed}` : text));
+    changeImageUrls((added) => [...imageUrls, ...added]);
   }
   async function onFiles(files: File[]) {
-    request.setError(undefined);
+    request.dismiss();
     for (const file of files) {
-      const url = await imageUrl(file).catch((error: Error) => request.setError(error.message));
-      if (url) setDraft((typed) => ({ ...typed, imageUrls: [...typed.imageUrls, url] }));
+      const url = await imageUrl(file).catch(request.fail);
+      if (url) changeImageUrls((others) => [...others, url]);
     }
   }
-  const onText = (text: string) => setDraft({ ...draft, text });
-  const onRemove = (index: number) => setDraft({ ...draft, imageUrls: draft.imageUrls.toSpliced(index, 1) });
+  function open(last?: Turn) {
+    request.clear();
+    conversation.show(last?.id ?? "");
+  }
+  function remove(unwanted: Turn[]) {
+    if (unwanted.includes(path[0])) open();
+    void turns.delete(unwanted);
+  }
+  /** With nothing typed, it is the last request that was sent. */
+  function code() {
+    if (path.length > 0 && !ready) return { calls: callsOfTurn(path, path.length - 1) };
+    return { calls: columns.map((each, column) => chatCall(each, path, { message }, column)) };
+  }
 
-  // With nothing typed, the curl command is the last request that was sent.
-  const { params } = settings;
-  const call = last && !ready ? chatCall(params, turns.slice(0, -1), last.message) : chatCall(params, turns, draft);
-  const attachments = <Attachments imageUrls={draft.imageUrls} onFiles={onFiles} onRemove={onRemove} />;
-  const composer = { label: "Message", text: draft.text, onText, ready, onSend, onFiles, attachments };
+  const draft = { text, onText: (typed: string) => changeText(() => typed) };
+  const attachments = (
+    <Attachments imageUrls={imageUrls} onRemove={(index) => changeImageUrls((urls) => urls.toSpliced(index, 1))} />
+  );
+  const composer = (
+    <Composer
+      label="Message"
+      placeholder={CHAT.placeholder}
+      {...{ ...draft, ready, request, onSend }}
+      more={attachments}
+    >
+      <AttachButton onFiles={onFiles} />
+      <button
+        type="button"
+        class="button toggle"
+        aria-pressed={isComparing}
+        onClick={() => changeComparing((was) => !was)}
+      >
+        <Icon name="compare" />
+        Compare
+      </button>
+    </Composer>
+  );
+  const actions = (
+    <>
+      <ToolButton icon="add" label="New" onClick={() => open()} />
+      <ToolButton icon="history" label="History" onClick={() => showHistory(true)} />
+    </>
+  );
+  const conversationId = path[0]?.conversationId;
   return (
     <TabLayout
-      settings={settings}
-      request={request}
-      curl={{ calls: [call] }}
-      isEmpty={!last}
-      onClear={clear}
-      {...composer}
+      {...{ settings, request, code, actions, composer, draft }}
+      pickers={
+        isComparing && <ModelPicker {...settings} label="Second model" model={secondModel} setModel={setSecondModel} />
+      }
+      isEmpty={turns.isLoaded && path.length === 0}
+      subject={conversationId}
     >
-      <div class="conversation" role="log">
-        {turns.map((turn, index) => {
-          const latest = { running: request.running, onRetry: () => send(turn.message, index) };
-          return <ChatTurn key={index} {...turn} {...(turn === last && latest)} />;
-        })}
-      </div>
+      <ConversationView conversation={conversation} request={request} />
+      {showsHistory && (
+        <History
+          turns={turns.items}
+          shownId={conversationId}
+          onShow={open}
+          onDelete={remove}
+          onClose={() => showHistory(false)}
+        />
+      )}
     </TabLayout>
   );
 }

@@ -1,5 +1,6 @@
-import { generateSpeech } from "../api/media.ts";
-import { type MediaSpec, MediaTab } from "../components/media-tab.tsx";
+import { SPEECH_SPEED } from "../../../layers/core/limits.ts";
+import { generateSpeech } from "../../api/media.ts";
+import { type MediaSpec, MediaTab } from "./media-tab.tsx";
 
 const SPEECH: MediaSpec = {
   id: "speech",
@@ -11,15 +12,14 @@ const SPEECH: MediaSpec = {
   suggestions: ["rhasspy/piper-voices", "onnx-community/Kokoro-82M-v1.0-ONNX"],
   fields: [
     { name: "voice", label: "Voice", kind: "line" },
-    { name: "speed", label: "Speed", kind: "number", min: 0.25, max: 4, placeholder: "1" },
+    { name: "speed", label: "Speed", kind: "number", ...SPEECH_SPEED, placeholder: "1" },
   ],
   fileName: "speech.mp3",
   callOf: (input, { model, ...fields }) => ({ path: "/v1/audio/speech", body: { model, input, ...fields } }),
-  streamOptions: { stream_format: "sse" },
   repliesWithFile: true,
   generate: generateSpeech,
-  // biome-ignore lint/a11y/useMediaCaption: the spoken text is shown beneath it.
-  view: (url) => <audio src={url} controls autoplay />,
+  // biome-ignore lint/a11y/useMediaCaption: the spoken text is shown above it.
+  view: (url, prompt, isNew) => <audio src={url} aria-label={prompt} controls autoplay={isNew} />,
 };
 
 export const SpeechTab = () => <MediaTab spec={SPEECH} />;

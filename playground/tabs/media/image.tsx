@@ -1,6 +1,7 @@
-import { generateImages } from "../api/media.ts";
-import { type MediaSpec, MediaTab } from "../components/media-tab.tsx";
-import { DIFFUSION_FIELDS } from "../hooks/use-settings.ts";
+import { LIMITS } from "../../../layers/core/limits.ts";
+import { DIFFUSION_FIELDS } from "../../api/fields.ts";
+import { generateImages } from "../../api/media.ts";
+import { type MediaSpec, MediaTab } from "./media-tab.tsx";
 
 const IMAGE: MediaSpec = {
   id: "image",
@@ -12,11 +13,10 @@ const IMAGE: MediaSpec = {
   suggestions: ["stabilityai/sd-turbo", "stabilityai/sdxl-turbo", "stabilityai/stable-diffusion-xl-base-1.0"],
   fields: [
     ...DIFFUSION_FIELDS,
-    { name: "n", label: "Images", kind: "number", min: 1, integer: true, placeholder: "1" },
+    { name: "n", label: "Images", kind: "number", min: 1, max: LIMITS.images, integer: true, placeholder: "1" },
   ],
   fileName: "image.png",
   callOf: (prompt, { model, ...fields }) => ({ path: "/v1/images/generations", body: { model, prompt, ...fields } }),
-  streamOptions: { stream: true },
   generate: generateImages,
   view: (url, prompt) => <img src={url} alt={prompt} />,
 };
