@@ -43,9 +43,9 @@ export class Gateway extends Handler {
     });
     store.grantRead(this.role, { withBatches: true });
     store.grantMedia(this.role);
-    registry.grant(this.role, ["GetItem", "PutItem", "UpdateItem"], [MIRRORS_PARTITION]);
+    registry.grant(this.role, ["GetItem", "Query", "PutItem", "UpdateItem"], [MIRRORS_PARTITION]);
     registry.grant(this.role, ["GetItem", "Query", "PutItem", "UpdateItem", "DeleteItem"], [VIDEOS_PARTITION]);
-    registry.grant(this.role, ["GetItem"], [KEYS_PARTITION]);
+    registry.grant(this.role, ["GetItem", "Query"], [KEYS_PARTITION]);
     registry.grant(this.role, ["GetItem", "Query", "UpdateItem"], [KEY_USAGE_PARTITION]);
     registry.grant(this.role, ["Query"], [USAGE_PARTITION]);
     registry.grant(this.role, ["GetItem", "PutItem"], [CANCELLED_PARTITION]);

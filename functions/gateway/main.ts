@@ -92,6 +92,7 @@ async function appOptionsOf(context: Context, fleet: Fleet | GroupingFleet): Pro
     management: fleetManagement({ ...fleetOptionsOf(context), store }),
     apiKeys: await apiKeys(),
     keys,
+    keysAreReadOnly: true,
     usage: new TableUsageStore(services.table, { log, keepAliveFor }),
     resolver,
     checkModel,

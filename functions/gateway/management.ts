@@ -5,6 +5,7 @@ import { describeName, parseHubName } from "../../layers/core/model-name.ts";
 import type { FleetOptions } from "../../layers/fleet/fleet-job.ts";
 import { FleetModels, holdSecondsOf } from "../../layers/fleet/fleet-models.ts";
 import { Pool } from "../../layers/fleet/pool/pool.ts";
+import { workerReport } from "../../layers/fleet/worker-report.ts";
 import type { BucketModelStore } from "./model-store.ts";
 
 interface ManagementOptions extends FleetOptions {
@@ -12,7 +13,7 @@ interface ManagementOptions extends FleetOptions {
 }
 
 export function fleetManagement(options: ManagementOptions): ModelManagement {
-  const { settings, store, deadline } = options;
+  const { settings, store, mirrors, deadline } = options;
   const models = new FleetModels(options);
   return {
     ps: () => models.list(),
@@ -31,6 +32,9 @@ export function fleetManagement(options: ManagementOptions): ModelManagement {
         throw new PilotlightError("model_loading", `${model} is being mirrored. The work goes on: try again.`);
       });
     },
+    downloads: () => mirrors.list(),
+    cancelDownload: (model) => mirrors.cancel(model),
+    workers: () => workerReport(options),
     /** A model counts as loaded while a worker that has served it is up. */
     async loaded() {
       const pools = workerPoolsOf(settings).map(([name, pool]) => new Pool(name, pool, options));

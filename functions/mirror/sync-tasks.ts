@@ -57,7 +57,7 @@ export function syncTasks(services: TaskServices, run: string, input: unknown) {
     maxModelSize = settings.maxModelSize,
     ...options
   } = SyncInput.parse(input);
-  const progress = ticket && progressWriter(table, ticket);
+  const progress = ticket && progressWriter(table, ticket, model);
 
   /** A request's model is vetted for its job and the pools, which gives its route. */
   async function makePlan(): Promise<{ planned: Plan; route?: Route }> {

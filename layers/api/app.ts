@@ -8,11 +8,12 @@ import { type Cancellations, cancellationsOf, MemoryCancellations } from "../bac
 import { type ResponseStore, StoredResponses } from "../background/response-store.ts";
 import type { ModelResolver } from "../config/model-resolver.ts";
 import { PilotlightError, quote } from "../core/errors.ts";
-import type { Backend } from "../core/job.ts";
+import type { Backend, Caller } from "../core/job.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { CheckModel } from "../core/model-report.ts";
 import type { RepositorySource } from "../core/repository.ts";
 import type { KeyStore } from "../keys/key.ts";
+import { KeyManager } from "../keys/key-manager.ts";
 import { Keyring } from "../keys/keyring.ts";
 import type { UsageStore } from "../keys/usage.ts";
 import type { UrlPolicy } from "./attachments/download.ts";
@@ -28,7 +29,7 @@ import { readFormOrJsonBody, readJsonBody } from "./http/json-body.ts";
 import { addRateLimitHeaders } from "./http/rate-limit-headers.ts";
 import { HUB_PREFIX, hubRoutes } from "./hub-routes.ts";
 import type { ModelKinds } from "./model-kinds.ts";
-import { PLAYGROUND_FILES, playgroundFile, playgroundModels } from "./playground.ts";
+import { PLAYGROUND_FILES, playgroundAccess, playgroundFile, playgroundModels } from "./playground.ts";
 import { respond, runJob, TIMEOUTS, type Timeouts, timeoutsFor } from "./respond.ts";
 import { VideoJobs, type VideoOptions } from "./videos/video-jobs.ts";
 
@@ -46,6 +47,8 @@ export interface AppOptions {
   /** An administrator's key for this machine's commands. Unlike `apiKeys`, it does not make others need one. */
   commandKey?: string;
   keys?: KeyStore;
+  /** No route adds or revokes a key. */
+  keysAreReadOnly?: boolean;
   /** Without it nothing is counted, and no key is held to its tokens or its concurrency. */
   usage?: UsageStore;
   /** Answers `/metrics`. */
@@ -72,6 +75,8 @@ export function createApp(options: AppOptions): Hono {
   const { repositories, metrics, modelKinds, resolver, convMode, log, timeouts = TIMEOUTS } = options;
   const services = { ...options, backend: withInlineAttachments(options.backend, options.urlPolicy) };
   const keyring = new Keyring(options.apiKeys, options.keys, options.commandKey);
+  const keyManagerOf = (caller: Caller) =>
+    new KeyManager(caller, { store: options.keys, isReadOnly: options.keysAreReadOnly, isOpen: keyring.isOpen });
   const runningVideos = new Set<string>();
   const allCancellations = options.cancellations ?? new MemoryCancellations();
   const app = new Hono({ getPath: (request) => splitKeyPrefix(request).path.replace(/(?<=.)\/$/, "") });
@@ -115,6 +120,7 @@ export function createApp(options: AppOptions): Hono {
         caller,
         modelKinds,
         resolver,
+        keys: keyManagerOf(caller),
         videos: new VideoJobs({
           ...options.videos,
           backend,
@@ -155,7 +161,13 @@ export function createApp(options: AppOptions): Hono {
     return bodyLimit({ maxSize, onError: () => refuseLargeBody(maxSize) })(context, next);
   });
   ROUTES.filter((route) => !route.isPublic).forEach(register);
-  app.get("/playground/models", (context) => context.json(playgroundModels(resolver, callerOf(context))));
+  app.get("/playground/models", async (context) =>
+    context.json(await playgroundModels(resolver, callerOf(context), options.checkModel)),
+  );
+  app.get("/playground/access", async (context) => {
+    const caller = callerOf(context);
+    return context.json(await playgroundAccess(caller, keyManagerOf(caller), options.management));
+  });
   if (metrics) {
     app.get("/metrics", (context) => {
       requireAdmin(callerOf(context));

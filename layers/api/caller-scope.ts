@@ -37,6 +37,7 @@ export function scopeOf(
   const meter = usage && new Meter(backend, usage, caller, line);
   const allowed = <Model extends { id: string }>(models: Model[]) =>
     models.filter(({ id }) => mayUse(caller, resolver.targetOf(id), resolver));
+  const isAllowed = ({ model }: { model: string }) => mayUse(caller, model, resolver);
 
   /** The router checks the job's model, since only it knows the default. */
   function signed(job: Job): Job {
@@ -60,10 +61,13 @@ export function scopeOf(
     },
     management: management && {
       pull: checked(management.pull),
+      downloads: async () => (await management.downloads()).filter(isAllowed),
+      cancelDownload: checked(management.cancelDownload),
       loaded: async () => allowed(await management.loaded()),
-      ps: async () => (await management.ps()).filter(({ model }) => mayUse(caller, model, resolver)),
+      ps: async () => (await management.ps()).filter(isAllowed),
       warm: checked(management.warm),
       stop: checked(management.stop),
+      workers: management.workers,
     },
     checkModel: checkModel && checked(checkModel),
     usageReport: async (query) =>

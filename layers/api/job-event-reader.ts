@@ -1,4 +1,4 @@
-import type { PilotlightError } from "../core/errors.ts";
+import { isCancellation, type PilotlightError } from "../core/errors.ts";
 import { type Accepted, describeStatus, type JobEvent, type Result } from "../core/job.ts";
 
 const TIMEOUT = { type: "timeout" } as const;
@@ -16,11 +16,14 @@ export class JobEventReader {
   readonly #events: AsyncIterator<JobEvent>;
   #next: Promise<IteratorResult<JobEvent>> | undefined;
   #hasBegun = false;
+  #lingerMs = 0;
 
-  constructor(run: (cancelled: AbortSignal) => AsyncIterable<JobEvent>, signal: AbortSignal) {
+  /** A job that still waits for its model outlasts its client by up to `lingerMs`. */
+  constructor(run: (cancelled: AbortSignal) => AsyncIterable<JobEvent>, signal: AbortSignal, lingerMs = 0) {
     this.#events = run(this.#cancel.signal)[Symbol.asyncIterator]();
     if (signal.aborted) this.close();
-    signal.addEventListener("abort", () => this.close());
+    else this.#lingerMs = lingerMs;
+    signal.addEventListener("abort", () => this.close(isCancellation(signal.reason) ? signal.reason : undefined));
   }
 
   /** Undefined if the job is still waiting for its model after `waitMs`. */
@@ -29,7 +32,10 @@ export class JobEventReader {
     for (;;) {
       const event = await this.#read(deadline - performance.now());
       if (event?.type === "timeout") return undefined;
-      if (event?.type === "accepted") return event;
+      if (event?.type === "accepted") {
+        this.#lingerMs = 0;
+        return event;
+      }
       if (event?.type !== "status") throw new Error("The backend did not begin by accepting the job.");
       this.status = describeStatus(event);
     }
@@ -43,9 +49,12 @@ export class JobEventReader {
   }
 
   /** Cancels the job, if it is still running. */
-  close(): void {
+  close(reason?: PilotlightError): void {
+    if (this.closed) return;
     this.closed = true;
-    this.cancel();
+    const cancel = () => this.cancel(reason);
+    if (this.#lingerMs > 0) this.accepted(this.#lingerMs).then(cancel, cancel);
+    else cancel();
   }
 
   /** Cancels the job of a client that is still there. Every read then throws `reason`. */
@@ -60,10 +69,11 @@ export class JobEventReader {
   async #read(waitMs: number): Promise<JobEvent | Timeout | undefined> {
     this.#hasBegun = true;
     this.#next ??= this.#events.next();
+    const next = this.#next;
     let timer: NodeJS.Timeout | undefined;
     const result = await new Promise<IteratorResult<JobEvent> | "timeout">((resolve, reject) => {
       timer = setTimeout(resolve, Math.max(0, waitMs), "timeout");
-      this.#next?.then(resolve, (error: unknown) => {
+      next.then(resolve, (error: unknown) => {
         clearTimeout(timer);
         this.onEnd();
         reject(this.#cancel.signal.reason ?? error);
@@ -71,7 +81,8 @@ export class JobEventReader {
     });
     clearTimeout(timer);
     if (result === "timeout") return TIMEOUT;
-    this.#next = undefined;
+    // While a job lingers, two may be reading.
+    if (this.#next === next) this.#next = undefined;
     // A cancelled job's events simply end, which must not pass for success.
     this.#cancel.signal.throwIfAborted();
     if (result.done) this.onEnd();

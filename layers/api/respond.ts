@@ -26,6 +26,11 @@ export function timeoutsFor({ headers }: Request, timeouts: Timeouts): Timeouts 
   return { ...timeouts, streamHeadersMs: Math.min(timeouts.streamHeadersMs, 1000 * Number(seconds)) };
 }
 
+/** A client that cancels its request hangs up too, which may arrive first. Only the cancellation stops a download. */
+const CANCELLATION_LAG_MS = 2000;
+
+const lingerMsOf = ({ clientRequestId }: RespondOptions) => (clientRequestId ? CANCELLATION_LAG_MS : 0);
+
 interface RespondOptions {
   backend: Backend;
   signal: AbortSignal;
@@ -45,10 +50,11 @@ export async function respond(
   onAccepted: (accepted: Accepted) => void,
 ): Promise<Response> {
   const { backend, signal, log, timeouts, errorFormat } = options;
-  const reader = new JobEventReader((cancelled) => {
+  function start(cancelled: AbortSignal) {
     const run = (given: Job) => backend.run(given, cancelled);
     return transform(run(job), run);
-  }, signal);
+  }
+  const reader = new JobEventReader(start, signal, lingerMsOf(options));
   // A stream that has not opened has told its id to nobody, so there is nothing of it to end.
   let opened: StreamFormat | undefined;
   cancelById(reader, options, stream?.cancellation?.id, () => {
@@ -74,7 +80,7 @@ export async function respond(
 
 export async function runJob(job: Job, options: RespondOptions): Promise<ChoiceOutput[]> {
   const { backend, signal, timeouts } = options;
-  const reader = new JobEventReader((cancelled) => backend.run(job, cancelled), signal);
+  const reader = new JobEventReader((cancelled) => backend.run(job, cancelled), signal, lingerMsOf(options));
   cancelById(reader, options);
   await waitForModel(reader, timeouts);
   return collect(reader, timeouts);

@@ -25,7 +25,8 @@ export async function runVideoJob(job: StoredVideoJob, options: VideoRunnerOptio
   /** A failed heartbeat is only logged, so an outage of the video store loses no work. */
   async function sendHeartbeat(): Promise<void> {
     try {
-      if (!(await videoStore.set(job.id, "report", { ...report, at: Date.now() }))) ended.abort();
+      const isKept = await videoStore.set(job.id, "report", { ...report, at: Date.now() });
+      if (!isKept) ended.abort(new PilotlightError("cancelled", "The video was deleted."));
     } catch (err) {
       log.warn({ video: job.id, err }, "could not update video record");
     }

@@ -98,13 +98,18 @@ export class ModelResolver {
     return this.resolveName(model, job.kind);
   }
 
-  async #chooseDefault(task: Task, canRun: (model: string) => Promise<boolean>): Promise<string | undefined> {
-    if (this.#defaults[task]) return this.targetOf(this.#defaults[task]);
+  /** A task's default, as the operator named it. `canRun` is asked of the served models' targets. */
+  async findDefault(task: Task, canRun: (model: string) => Promise<boolean>): Promise<string | undefined> {
+    if (this.#defaults[task]) return this.#defaults[task];
     for (const name of this.#served) {
-      if (await canRun(this.targetOf(name))) return this.targetOf(name);
+      if (await canRun(this.targetOf(name))) return name;
     }
-    const stock = this.#stockFor(task);
-    if (stock) return this.targetOf(stock);
+    return this.#stockFor(task);
+  }
+
+  async #chooseDefault(task: Task, canRun: (model: string) => Promise<boolean>): Promise<string | undefined> {
+    const found = await this.findDefault(task, canRun);
+    if (found) return this.targetOf(found);
     if (!this.#setIn) return undefined;
     const flag = `start the server with a --model that can ${JOB_VERBS[task === "code" ? "text" : task]}`;
     const setting = this.#setIn === "cdk.json" ? "defaultModels in cdk.json" : flag;

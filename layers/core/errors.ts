@@ -105,6 +105,11 @@ export class PilotlightError extends Error {
   }
 }
 
+/** Whether a signal fired because its work is no longer wanted. A client that only hung up may be back for it. */
+export function isCancellation(reason: unknown): reason is PilotlightError {
+  return reason instanceof PilotlightError && reason.code === "cancelled";
+}
+
 export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);
 }

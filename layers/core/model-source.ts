@@ -71,6 +71,8 @@ export interface OpenOptions {
   /** Called before any weight is fetched. It throws to refuse the model. */
   vet(metadata: ModelMetadata): Promise<void>;
   onStatus(status: Status): void;
+  /** Fires when the caller waits no longer. Only a cancellation can stop a download from the Hub. */
+  signal?: AbortSignal;
 }
 
 /** Where a backend gets its models. */

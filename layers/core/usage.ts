@@ -106,6 +106,29 @@ export function holdOf(model: string, seconds?: number): Hold {
   return { model, held: true, heldUntil, seconds };
 }
 
+/** What `GET /workers` answers. A function, since only the OpenAPI document needs the schema itself. */
+export function workerReportSchema() {
+  const worker = z.object({
+    worker: z.int().describe("Its number in the pool."),
+    engine: z.enum(ENGINE_NAMES).optional(),
+    state: z.enum(["starting", "ready", "yielding", "silent", "stopping", "failed"]),
+    startedAt: z.string().describe("In ISO 8601."),
+    jobs: z.int(),
+    error: z.string().optional().describe("Why it failed to start."),
+  });
+  const pool = z.object({
+    name: z.string(),
+    instanceType: z.string().describe("The pool's first."),
+    dollarsPerWorkerHour: z.number().optional().describe("On demand in us-east-1, if that type's price is known."),
+    maxWorkers: z.int(),
+    workerHoursThisMonth: z.number(),
+    workers: z.array(worker),
+  });
+  const budget = z.object({ usedHours: z.number(), limitHours: z.number(), renewsOn: z.string() });
+  return z.object({ pools: z.array(pool), budget: budget.describe("The month's, in GPU hours.") });
+}
+export type WorkerReport = z.infer<ReturnType<typeof workerReportSchema>>;
+
 export type UnloadReason = "idle" | "memory" | "shutdown" | "ended";
 
 export type ModelEvents = EventEmitter<{

@@ -1,14 +1,16 @@
 // Mirrors that requests wait for. Waiters share a record in the table, whose id names the execution. StartExecution
 // is idempotent while the execution runs, so every waiter may call it, and there is no lock to go stale.
+// A mirror is cancelled by giving its record another id: its execution then fails to write its progress, and ends.
 
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ExecutionAlreadyExists, SFNClient, StartExecutionCommand } from "@aws-sdk/client-sfn";
 import * as z from "zod";
 import { MIRRORS_PARTITION } from "../config/resources.ts";
-import { Failure, PilotlightError } from "../core/errors.ts";
+import { Failure, isCancellation, PilotlightError } from "../core/errors.ts";
 import { JOB_VERBS, type JobKind, type Status } from "../core/job.ts";
-import { describeName, type HubName, nameKey } from "../core/model-name.ts";
+import { describeName, type HubName, isSameName, nameKey } from "../core/model-name.ts";
+import { type Download, downloadCancelled, FAILED_DOWNLOAD_LISTED_MS } from "../core/progress.ts";
 import { CLIENT_CONFIG } from "./pool/client-config.ts";
 import { Route } from "./pool/route.ts";
 import type { Timing } from "./pool/slot.ts";
@@ -37,6 +39,10 @@ const MirrorRecord = MirrorRef.extend({
   route: Route.optional(),
   doneBytes: z.number().default(0),
   compiling: z.boolean().optional(),
+  /** The requests that wait for it. A killed gateway's stays counted, so the mirror then runs to its end. */
+  waiting: z.number().default(0),
+  /** A waiter has left without cancelling, and counts on finding the model when it comes back. */
+  isLeftRunning: z.boolean().optional(),
   ended: z.object({ at: z.number(), failure: Failure.optional() }).optional(),
 });
 type MirrorRecord = z.infer<typeof MirrorRecord>;
@@ -67,11 +73,10 @@ export class Mirrors {
 
   /** Resolves when the model is in the store. */
   async waitForModel(name: HubName, options: WaitOptions): Promise<void> {
-    const { job, since, onProgress, signal } = options;
+    const { job, since, signal } = options;
     const adapter = options.adapter && describeName(options.adapter);
     // Each kind of job has its own record, so the refusal of a wrong kind does not reach a right one.
     const key = { pk: MIRRORS_PARTITION, sk: `${nameKey(name)} ${job ?? (adapter ? "base" : "download")}` };
-    let seen: { id: string; at: number } | undefined;
     for (;;) {
       signal.throwIfAborted();
       const record = await this.#table.get(key, MirrorRecord);
@@ -83,16 +88,72 @@ export class Mirrors {
         throw PilotlightError.fromFailure(record.ended.failure);
       } else if (record.ended) {
         return;
-      } else if (record.id === seen?.id && Date.now() - seen.at < this.#timing.inspectMs) {
+      } else if (await this.#table.add(record, "waiting", 1)) {
+        await this.#follow(record, options).catch(async (error: unknown) => {
+          await this.#leave(record, signal.reason);
+          throw error;
+        });
+      }
+    }
+  }
+
+  /** Keeps a record's execution running, and reports its progress, until the record has ended or been replaced. */
+  async #follow(joined: MirrorRecord, { onProgress, signal }: WaitOptions): Promise<void> {
+    let seenAt = 0;
+    let record: MirrorRecord | undefined = joined;
+    while (record?.id === joined.id && !record.ended) {
+      signal.throwIfAborted();
+      if (Date.now() - seenAt < this.#timing.inspectMs) {
         if (record.totalBytes !== undefined) await onProgress(statusOf(record, record.totalBytes), record.route);
         await sleep(this.#timing.pollMs, undefined, { signal });
       } else if (await this.#ensureRunning(record)) {
-        seen = { id: record.id, at: Date.now() };
+        seenAt = Date.now();
       } else {
         // An execution that was stopped before this wait began gets the time 0, so the next poll replaces it.
-        await this.#table.setOnce(record, "ended", { at: record.id === seen?.id ? Date.now() : 0, failure: STOPPED });
+        await this.#table.setOnce(record, "ended", { at: seenAt && Date.now(), failure: STOPPED });
       }
+      record = await this.#table.get(joined, MirrorRecord);
     }
+  }
+
+  /** Those that requests have started, once their models are vetted. A bulk mirror keeps no records. */
+  async list(): Promise<Download[]> {
+    return (await this.#listed()).map(({ model, doneBytes, totalBytes = 0, waiting, ended }) => ({
+      model,
+      // A task that is retried counts its bytes again.
+      doneBytes: Math.min(doneBytes, totalBytes),
+      totalBytes,
+      waiting: ended ? 0 : waiting,
+      error: ended?.failure && PilotlightError.fromFailure(ended.failure).toPublicFailure().message,
+    }));
+  }
+
+  /** Stops a model's mirrors, but for those that a request waits for, and forgets its failure. */
+  async cancel(model: string): Promise<void> {
+    for (const record of await this.#listed()) {
+      if (isSameName(record.model, model) && (record.ended || record.waiting <= 0)) await this.#stop(record);
+    }
+  }
+
+  async #listed(): Promise<MirrorRecord[]> {
+    const isListed = ({ totalBytes, ended }: MirrorRecord) =>
+      totalBytes !== undefined &&
+      (!ended || (ended.failure !== undefined && Date.now() - ended.at < FAILED_DOWNLOAD_LISTED_MS));
+    return (await this.#table.list(MIRRORS_PARTITION, MirrorRecord)).filter(isListed);
+  }
+
+  async #leave(joined: MirrorRecord, reason: unknown): Promise<void> {
+    if (!isCancellation(reason)) await this.#table.set(joined, "isLeftRunning", true);
+    await this.#table.add(joined, "waiting", -1);
+    const record = isCancellation(reason) ? await this.#table.get(joined, MirrorRecord) : undefined;
+    if (record?.id === joined.id && !record.ended && record.waiting <= 0 && !record.isLeftRunning)
+      await this.#stop(record);
+  }
+
+  /** The record ends at the time 0, so a waiter who has just joined replaces it, and the copy resumes. */
+  async #stop(record: MirrorRecord): Promise<void> {
+    const stopped = { ...record, id: randomUUID(), ended: { at: 0 } };
+    await this.#table.claim(stopped, record);
   }
 
   /** Starts the record's execution unless it is running. Returns false if it has closed. */
@@ -108,15 +169,18 @@ export class Mirrors {
   }
 }
 
-/** Lets an execution write its progress to the record that its waiters poll. */
-export function progressWriter(table: Table, ref: MirrorRef) {
+/** Lets an execution write its progress to the record that its waiters poll. `planned` and `copied` throw once it is cancelled. */
+export function progressWriter(table: Table, ref: MirrorRef, model: string) {
+  async function orCancelled(written: Promise<boolean>): Promise<void> {
+    if (!(await written)) throw downloadCancelled(model);
+  }
   return {
     async planned(totalBytes: number, route?: Route): Promise<void> {
       if (route) await table.set(ref, "route", route);
       await table.set(ref, "doneBytes", 0);
-      await table.set(ref, "totalBytes", totalBytes);
+      await orCancelled(table.set(ref, "totalBytes", totalBytes));
     },
-    copied: (bytes: number) => table.add(ref, "doneBytes", bytes),
+    copied: (bytes: number) => orCancelled(table.add(ref, "doneBytes", bytes)),
     compiling: () => table.set(ref, "compiling", true),
     ended: (failure?: Failure) => table.setOnce(ref, "ended", { at: Date.now(), failure }),
   };

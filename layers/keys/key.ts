@@ -8,7 +8,8 @@ import { NAME_PATTERN } from "../core/model-name.ts";
 
 /** Safe in a file's name, a URL's path and a header. */
 const NAME = String.raw`[A-Za-z\d][\w.@+-]{0,63}`;
-const KEY_NAME = new RegExp(`^${NAME}$`);
+export const KEY_NAME = new RegExp(`^${NAME}$`);
+export const KEY_NAME_RULE = "Use up to 64 letters, digits and _.@+-, beginning with a letter or a digit";
 const SECRET = new RegExp(String.raw`^plk_(${NAME})_[\da-f]{48}$`);
 const ID = new RegExp(String.raw`^(${NAME})_[\da-f]{32}$`);
 
@@ -45,10 +46,14 @@ export function newKey(fields: Omit<KeyRecord, "id" | "createdAt">): { secret: s
   return { secret, record: KeyRecord.parse({ ...fields, id: idOf(secret), createdAt: new Date().toISOString() }) };
 }
 
+/** As `keys list` and `GET /keys` give it. The id is left out, since it holds the secret's hash. */
+export function listedKey({ name, isAdmin, models, tokensPerDay, concurrency, createdAt, validUntil }: KeyRecord) {
+  return { name, admin: isAdmin, models, tokensPerDay, concurrency, createdAt, expiresAt: validUntil };
+}
+
 export function checkedName(name: string): string {
   if (KEY_NAME.test(name)) return name;
-  const rule = "Use up to 64 letters, digits and _.@+-, beginning with a letter or a digit.";
-  throw new PilotlightError("invalid_request", `${quote(name)} is not a key's name. ${rule}`);
+  throw new PilotlightError("invalid_request", `${quote(name)} is not a key's name. ${KEY_NAME_RULE}.`);
 }
 
 /** An id is also the prefix of its key's stored files and batches, so how it is made must not change. */

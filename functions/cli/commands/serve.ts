@@ -1,4 +1,5 @@
 import { lookup } from "node:dns/promises";
+import { once } from "node:events";
 import { BlockList } from "node:net";
 import { join } from "node:path";
 import type { Logger } from "pino";
@@ -41,8 +42,8 @@ import { readModelList } from "./mirror.ts";
 import { serverChecks } from "./serve-checks.ts";
 import { servedModels } from "./served-models.ts";
 
-/** The routes that monitors poll. They are logged only at the debug level, or they would drown the rest. */
-const POLLED = ["/health", "/metrics"];
+/** The routes that monitors and the playground poll. They are logged only at the debug level, or they would drown the rest. */
+const POLLED = ["/health", "/metrics", "/ps", "/downloads"];
 
 const EXPIRY_INTERVAL_MS = 60 * 60 * 1000;
 
@@ -83,7 +84,7 @@ export async function serve({
   const appOptions: AppOptions = {
     backend,
     repositories,
-    management: host && localManagement(host, catalog, machine),
+    management: host && localManagement(host, catalog, machine, puller),
     ...serverChecks({ settings, resolver, catalog, store: puller.context.store, machine }),
     apiKeys: settings.apiKeys,
     commandKey,
@@ -134,12 +135,21 @@ export async function serve({
 }
 
 /** A pull opens its model as a job does, so one that this machine cannot run is refused before its download. */
-function localManagement(host: ModelHost, catalog: ModelSource, machine: LocalMachine): ModelManagement {
+function localManagement(
+  host: ModelHost,
+  catalog: ModelSource,
+  machine: LocalMachine,
+  { downloads }: Puller,
+): ModelManagement {
   const planner = new Planner(catalog, machine);
   return {
-    async pull(name, onStatus) {
-      await planner.open({ name }, onStatus);
+    async pull(name, onStatus, signal) {
+      signal.throwIfAborted();
+      await Promise.race([once(signal, "abort"), planner.open({ name, signal }, onStatus)]);
+      signal.throwIfAborted();
     },
+    downloads: async () => downloads.list(),
+    cancelDownload: async (name) => downloads.cancel(name),
     loaded: async () => host.usage().models,
     ps: async () => host.loaded(),
     async warm(name, seconds) {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { PilotlightError, quote } from "../../../layers/core/errors.ts";
 import { NAME_PATTERN } from "../../../layers/core/model-name.ts";
-import { checkedName, type KeyRecord, newKey } from "../../../layers/keys/key.ts";
+import { checkedName, listedKey, newKey } from "../../../layers/keys/key.ts";
 import { printColumns } from "../terminal/columns.ts";
 import { openStores, type PlaceFlags } from "./stores.ts";
 
@@ -38,7 +38,7 @@ export async function addCommand(name: string, flags: AddFlags): Promise<void> {
 }
 
 export async function listCommand(flags: PlaceFlags): Promise<void> {
-  const keys = (await (await openStores(flags)).keys.list()).map(listed);
+  const keys = (await (await openStores(flags)).keys.list()).map(listedKey);
   if (flags.json) return console.log(JSON.stringify(keys, null, 2));
   if (keys.length === 0) return console.log('There are no named keys. "pilotlight keys add NAME" adds one.');
   printColumns(
@@ -61,10 +61,6 @@ export async function revokeCommand(name: string, flags: PlaceFlags): Promise<vo
     throw new PilotlightError("not_found", `There is no key named ${name}. "pilotlight keys list" shows the keys.`);
   }
   console.log(flags.json ? JSON.stringify({ name, revoked: true }, null, 2) : `Revoked ${name}.`);
-}
-
-function listed({ name, isAdmin, models, tokensPerDay, concurrency, createdAt, validUntil }: KeyRecord) {
-  return { name, admin: isAdmin, models, tokensPerDay, concurrency, createdAt, expiresAt: validUntil };
 }
 
 function patternOf(text: string): string {

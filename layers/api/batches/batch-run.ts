@@ -8,6 +8,7 @@ import type { Line } from "../../background/batches/lines.ts";
 import { PREEMPTED } from "../../background/batches/live-priority.ts";
 import type { StoredBatches } from "../../background/batches/stored-batches.ts";
 import { newFileId } from "../../background/batches/stored-files.ts";
+import { PilotlightError } from "../../core/errors.ts";
 import { LIMITS } from "../../core/limits.ts";
 import type { SendLine } from "./line-sender.ts";
 import { answered, type RequestLine, RequestLineParser, unanswered } from "./request-line.ts";
@@ -45,7 +46,7 @@ export class BatchRun {
   /** Ends the batch. The lines that have no answer yet go to the error file. */
   endEarly(status: EarlyEnd): void {
     this.#earlyEnd ??= status;
-    this.#stopped.abort();
+    this.#stopped.abort(status === "cancelled" ? new PilotlightError(status, "The batch was cancelled.") : undefined);
   }
 
   /** Leaves the batch to a later run. */

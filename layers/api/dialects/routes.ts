@@ -18,8 +18,11 @@ import { speech } from "./openai/speech.ts";
 import { VIDEO_ROUTES } from "./openai/videos.ts";
 import { cancelRequest } from "./pilotlight/cancel.ts";
 import { check } from "./pilotlight/check.ts";
+import { DOWNLOAD_ROUTES } from "./pilotlight/downloads.ts";
+import { KEY_ROUTES } from "./pilotlight/keys.ts";
 import { LOADED_MODEL_ROUTES } from "./pilotlight/loaded-models.ts";
 import { usage } from "./pilotlight/usage.ts";
+import { workers } from "./pilotlight/workers.ts";
 import { RESPONSE_ROUTES } from "./responses/routes.ts";
 import { TRANSCRIPTION_ROUTES } from "./transcription/routes.ts";
 import { vilaChat } from "./vila/chat.ts";
@@ -44,5 +47,6 @@ export const ROUTES_BY_TAG: Record<string, Route[]> = {
   Ollama: OLLAMA_ROUTES,
   Tokens: [tokenize, detokenize],
   Editors: [engineCompletions, copilotToken, infill],
-  Others: [check, usage, ...LOADED_MODEL_ROUTES, cancelRequest, generate, vilaChat, health],
+  Operations: [...LOADED_MODEL_ROUTES, ...DOWNLOAD_ROUTES, workers, ...KEY_ROUTES, usage],
+  Others: [check, cancelRequest, generate, vilaChat, health],
 };

@@ -58,12 +58,13 @@ export class Catalog implements ModelSource {
     return this.#stored.list();
   }
 
-  async #openBase(adapter: OpenedModel, { vet, onStatus }: OpenOptions): Promise<OpenedModel> {
+  async #openBase(adapter: OpenedModel, { vet, onStatus, signal }: OpenOptions): Promise<OpenedModel> {
     const { id, files, folder, stored } = adapter;
     await stored?.verifyFiles(new Map([...files].filter(([name]) => name === ADAPTER_FILE)), onStatus);
     const base = await readBase(id, files);
     const options = {
       onStatus,
+      signal,
       vet: async (own: ModelMetadata) => vet(adaptedMetadata(await adapter.metadata(), own)),
     };
     const baseFolder = folder && baseFolderOf(folder.path, base.repository);

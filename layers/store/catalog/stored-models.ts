@@ -108,7 +108,7 @@ export class StoredModels {
   async #refresh(name: HubName, options: OpenOptions): Promise<OpenedModel> {
     const { store } = this.#context;
     const vet = (plan: Plan) => this.#vet(plan, options);
-    const fill = async () => narrowed(await this.#source.fill(name, vet, options.onStatus), name);
+    const fill = async () => narrowed(await this.#source.fill(name, vet, options.onStatus, options.signal), name);
     const manifest = (await completeManifest(store, name)) ?? (await fill());
     const { folder } = this.#copies;
     if (folder === store) return this.#openLocally(name, manifest, options);

@@ -8,7 +8,9 @@ import type { ModelResolver } from "../../../config/model-resolver.ts";
 import type { Backend, Caller, Job, ModelListing, Status } from "../../../core/job.ts";
 import type { ModelKind } from "../../../core/model-description.ts";
 import type { CheckModel } from "../../../core/model-report.ts";
-import type { Hold, RunningModel } from "../../../core/usage.ts";
+import type { Download } from "../../../core/progress.ts";
+import type { Hold, RunningModel, WorkerReport } from "../../../core/usage.ts";
+import type { KeyManager } from "../../../keys/key-manager.ts";
 import type { Usage, UsageQuery } from "../../../keys/usage.ts";
 import type { ErrorFormat } from "../../http/error-reply.ts";
 import { isForm } from "../../http/upload.ts";
@@ -45,13 +47,18 @@ export type ListedModel = ModelListing & { kind?: ModelKind };
 
 /** What a server does with its models, apart from running their jobs. Names are resolved, as for a backend. */
 export interface ModelManagement {
-  /** Copies a model into the store, if a request could have it fetched. That goes on after `signal` has fired. */
+  /** Copies a model into the store, if a request could have it fetched. `signal` ends the wait, and the copy goes on. */
   pull(model: string, onStatus: (status: Status) => void, signal: AbortSignal): Promise<void>;
+  downloads(): Promise<Download[]>;
+  /** Stops a listed download, unless a request waits for it. */
+  cancelDownload(model: string): Promise<void>;
   loaded(): Promise<{ id: string; residentBytes?: number }[]>;
   ps(): Promise<RunningModel[]>;
   warm(model: string, seconds: number | undefined, signal: AbortSignal): Promise<Hold>;
   /** Gives the models that it unloaded. */
   stop(model: string, signal: AbortSignal): Promise<string[]>;
+  /** Only on AWS. */
+  workers?(): Promise<WorkerReport>;
 }
 
 export interface RouteContext<Body = unknown> {
@@ -79,6 +86,7 @@ export interface RouteContext<Body = unknown> {
   modelKinds?: { addTo(wanted: ModelListing[], listings: ModelListing[]): Promise<ListedModel[]> };
   resolver: ModelResolver;
   usageReport(query: UsageQuery): Promise<Usage[]>;
+  keys: KeyManager;
   videos: VideoJobs;
   /** Those of the request's key. */
   responses: StoredResponses;

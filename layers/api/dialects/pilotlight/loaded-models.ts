@@ -1,17 +1,14 @@
 // An administrator's routes for what is in memory.
 
-import { addAbortListener } from "node:events";
 import * as z from "zod";
-import { PilotlightError } from "../../../core/errors.ts";
 import { Hold, RunningModel } from "../../../core/usage.ts";
 import { fields } from "../common/fields.ts";
-import { defineRoute, EXAMPLE_MODEL, type ModelManagement, type RouteContext } from "../common/route.ts";
+import { defineRoute, EXAMPLE_MODEL } from "../common/route.ts";
+import { inTime, managementOf, modelField } from "./management.ts";
 
 /** A timer reaches no further than 24.8 days. */
 const MAX_SECONDS = 24 * 86_400;
 const SECONDS_FIX = "Use from a second to 24 days";
-
-const model = z.string().trim().min(1).describe("A model's name, or an alias.");
 
 const ps = defineRoute("get", "/ps", {
   id: "listLoadedModels",
@@ -27,7 +24,7 @@ const warm = defineRoute("post", "/warm", {
   needsAdmin: true,
   body: {
     schema: fields({
-      model,
+      model: modelField,
       seconds: z
         .int(SECONDS_FIX)
         .min(1, SECONDS_FIX)
@@ -50,7 +47,7 @@ const stop = defineRoute("post", "/stop", {
   id: "stopModel",
   summary: "Ends a model's hold, and unloads it once its running answers are done.",
   needsAdmin: true,
-  body: { schema: fields({ model }), example: { model: EXAMPLE_MODEL } },
+  body: { schema: fields({ model: modelField }), example: { model: EXAMPLE_MODEL } },
   replies: () => ({ json: z.object({ stopped: z.array(z.string()).describe("Empty if it was not loaded.") }) }),
   async handle(context) {
     const name = context.resolver.resolveName(context.parseBody().model);
@@ -60,30 +57,3 @@ const stop = defineRoute("post", "/stop", {
 });
 
 export const LOADED_MODEL_ROUTES = [ps, warm, stop];
-
-function managementOf({ management }: Pick<RouteContext, "management">): ModelManagement {
-  if (management) return management;
-  throw new PilotlightError(
-    "invalid_request",
-    "This server hands every job to an upstream server, and loads no model.",
-  );
-}
-
-/** Answers before a client would give up, whether or not `work` heeds its signal. */
-async function inTime<Result>(
-  { request, coldStartMs }: Pick<RouteContext, "request" | "coldStartMs">,
-  problem: string,
-  work: (signal: AbortSignal) => Promise<Result>,
-): Promise<Result> {
-  const waiting = new AbortController();
-  const signal = AbortSignal.any([request.signal, waiting.signal]);
-  const unfinished = new PilotlightError("model_loading", `${problem} The work goes on: try again.`);
-  const timer = setTimeout(() => waiting.abort(unfinished), coldStartMs);
-  const aborted = new Promise<never>((_, reject) => addAbortListener(signal, () => reject(signal.reason)));
-  try {
-    return await Promise.race([aborted, Promise.resolve(signal).then(work)]);
-  } finally {
-    clearTimeout(timer);
-    waiting.abort();
-  }
-}
