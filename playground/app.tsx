@@ -5,8 +5,8 @@ import { ConnectionContext, useConnectionState } from "./hooks/use-connection.ts
 import { ChatTab } from "./tabs/chat/chat.tsx";
 import { CompletionTab } from "./tabs/completion.tsx";
 import { ImageTab } from "./tabs/image.tsx";
+import { ServerTab } from "./tabs/server/server.tsx";
 import { SpeechTab } from "./tabs/speech.tsx";
-import { StoreTab } from "./tabs/store.tsx";
 import { VideoTab } from "./tabs/video.tsx";
 
 const TABS = [
@@ -15,7 +15,7 @@ const TABS = [
   { id: "image", title: "Image", Tab: ImageTab },
   { id: "speech", title: "Speech", Tab: SpeechTab },
   { id: "video", title: "Video", Tab: VideoTab },
-  { id: "store", title: "Store", Tab: StoreTab },
+  { id: "server", title: "Server", Tab: ServerTab },
 ] as const;
 
 export function App() {

@@ -51,10 +51,11 @@ const responseStore = bucketResponseStore(store.bucket);
 const urlPolicy = urlPolicyOf(settings.mediaNetworks);
 const relay = deployedRelay();
 const functions = deployedFunctions();
-const checkModel = withRecentReports(async (model) => {
-  const { remoteCheck } = await import("./remote-check.ts");
-  return remoteCheck(variable("PILOTLIGHT_MIRROR_FUNCTION"), model);
-});
+const checkModel = withRecentReports(
+  async (model) => (await import("./remote-check.ts")).remoteCheck(variable("PILOTLIGHT_MIRROR_FUNCTION"), model),
+  // A mirror changes the key, so that `stored` is not out of date.
+  async (model) => `${model} ${await store.commitOf(parseHubName(model, settings.hubUrl))}`,
+);
 const modelKinds = new ModelKinds(resolver, (model) => store.kindOf(parseHubName(model)));
 const rootLog = createLog("info");
 const apiKeys = strongKeysOf(secretReader(variable("PILOTLIGHT_API_KEY_SECRET")), rootLog);

@@ -60,6 +60,10 @@ export class BucketModelStore implements ModelStore, FileLinker {
     return manifest && baseOfStored({ store: this.#store }, manifest);
   }
 
+  async commitOf(name: HubName): Promise<string | undefined> {
+    return (await this.#store.find(name))?.commit;
+  }
+
   async kindOf(name: HubName): Promise<ModelKind> {
     return (await this.descriptionOf(name)).kind;
   }

@@ -7,6 +7,8 @@ import { balanceOf, usageIn } from "./pool/budget.ts";
 import { Pool, type PoolServices } from "./pool/pool.ts";
 import { stateOf } from "./pool/slot.ts";
 
+type PoolReport = WorkerReport["pools"][number];
+
 /** Reads only the table. That does not say which instance a worker got, so its pool's first type gives the price. */
 export async function workerReport(services: PoolServices & { settings: Deployment }): Promise<WorkerReport> {
   const { settings, table, budget, timing } = services;
@@ -15,14 +17,14 @@ export async function workerReport(services: PoolServices & { settings: Deployme
     balanceOf(table, budget),
   ]);
 
-  async function reportOn([name, pool]: [string, PoolSettings]): Promise<WorkerReport["pools"][number]> {
+  async function reportOn([name, pool]: [string, PoolSettings]): Promise<PoolReport> {
     const [instanceType] = pool.instanceTypes;
     const gpuHours = usage.filter((row) => row.pool === name).reduce((sum, row) => sum + row.gpuHours, 0);
     // The fields are picked, which leaves out a heartbeat's secret token.
-    const workers = (await new Pool(name, pool, services).slots()).map((slot) => ({
+    const workers = (await new Pool(name, pool, services).slots()).map((slot): PoolReport["workers"][number] => ({
       worker: Number(slot.sk),
       engine: slot.engine,
-      state: slot.retired?.failure ? ("failed" as const) : stateOf(slot, timing),
+      state: slot.retired?.failure ? "failed" : stateOf(slot, timing),
       startedAt: new Date(slot.claimedAt).toISOString(),
       jobs: slot.heartbeat?.jobs ?? 0,
       error: slot.retired?.failure?.message,

@@ -1,27 +1,41 @@
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { containing } from "../api/models.ts";
 import { useConnection } from "../hooks/use-connection.ts";
-import type { Settings } from "../hooks/use-settings.ts";
+import { type ModelChoice, useOffers } from "../hooks/use-model-choice.ts";
 import { Icon } from "./icon.tsx";
+import { ModelSummary } from "./model-summary.tsx";
+
+interface ModelPickerProps extends ModelChoice {
+  model: string;
+  setModel(model: string): void;
+  label?: string;
+}
+
+const MAX_OPTIONS = 50;
 
 /** A combobox: any name may be typed. A datalist would hide every model but the one that is in the field. */
-export function ModelPicker({ model, setModel, kinds, suggestions }: Settings) {
+export function ModelPicker({ model, setModel, label = "Model", ...choice }: ModelPickerProps) {
   const listId = useId();
   const list = useRef<HTMLDivElement>(null);
-  const { models = [] } = useConnection();
-  const served = models.filter(({ kind }) => !kind || kinds.includes(kind)).map(({ id }) => id);
+  const { catalog } = useConnection();
   const [menu, setMenu] = useState<{ filter: string; active: number }>();
   const active = menu?.active ?? -1;
-  const options = menu ? [...new Set([...served, ...suggestions])].filter(containing(menu.filter)) : [];
+  const matches = containing(menu?.filter ?? "");
+  const offers = useOffers(choice, menu !== undefined).filter(({ name }) => matches(name));
+  const options = offers.slice(0, MAX_OPTIONS);
   useLayoutEffect(() => list.current?.children[active]?.scrollIntoView({ block: "nearest" }), [active]);
 
-  const open = (filter: string) => setMenu({ filter, active: -1 });
+  function open(filter: string, active = -1) {
+    if (!menu) void catalog.reload();
+    setMenu({ filter, active });
+  }
   const close = () => setMenu(undefined);
   function pick(name: string | undefined) {
     if (name) setModel(name);
     close();
   }
   function onKeyDown(event: KeyboardEvent) {
-    if (event.key === "Enter") pick(options[active]);
+    if (event.key === "Enter") pick(options[active]?.name);
     if (event.key === "Escape" && options.length > 0) {
       event.preventDefault();
       close();
@@ -29,55 +43,58 @@ export function ModelPicker({ model, setModel, kinds, suggestions }: Settings) {
     if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
     event.preventDefault();
     const next = active + (event.key === "ArrowDown" ? 1 : -1);
-    setMenu({ filter: menu?.filter ?? "", active: Math.max(0, Math.min(next, options.length - 1)) });
+    open(menu?.filter ?? "", Math.max(0, Math.min(next, options.length - 1)));
   }
 
   return (
     <div class="picker">
-      <input
-        role="combobox"
-        aria-label="Model"
-        aria-autocomplete="list"
-        aria-controls={listId}
-        aria-expanded={options.length > 0}
-        aria-activedescendant={active in options ? `${listId}-${active}` : undefined}
-        placeholder="The server's default model"
-        autocomplete="off"
-        autocapitalize="off"
-        spellcheck={false}
-        value={model}
-        onInput={({ currentTarget: { value } }) => {
-          setModel(value);
-          open(value);
-        }}
-        onClick={() => open("")}
-        onBlur={close}
-        onKeyDown={onKeyDown}
-      />
-      <Icon name="chevron" />
-      <div ref={list} id={listId} role="listbox" aria-label="Models" tabIndex={-1} hidden={options.length === 0}>
-        {options.map((name, index) => (
-          <div
-            key={name}
-            id={`${listId}-${index}`}
-            role="option"
-            tabIndex={-1}
-            aria-selected={index === active}
-            onMouseDown={(event) => {
-              // The input would otherwise lose the focus.
-              event.preventDefault();
-              pick(name);
-            }}
-          >
-            <span>{name}</span>
-            <small>{served.includes(name) ? "On this server" : "On the Hub"}</small>
-          </div>
-        ))}
+      <div class="picker-field">
+        <input
+          role="combobox"
+          aria-label={label}
+          aria-autocomplete="list"
+          aria-controls={listId}
+          aria-expanded={options.length > 0}
+          aria-activedescendant={active in options ? `${listId}-${active}` : undefined}
+          placeholder="The server's default model"
+          autocomplete="off"
+          autocapitalize="off"
+          spellcheck={false}
+          value={model}
+          onInput={({ currentTarget: { value } }) => {
+            setModel(value);
+            open(value);
+          }}
+          onClick={() => open("")}
+          onBlur={close}
+          onKeyDown={onKeyDown}
+        />
+        <Icon name="chevron" />
+      </div>
+      <ModelSummary model={model.trim()} kinds={choice.kinds} isTyping={Boolean(menu?.filter)} />
+      {/* biome-ignore lint/a11y/noStaticElementInteractions: a press in the menu would take the focus from the input. */}
+      <div class="picker-menu" hidden={options.length === 0} onMouseDown={(event) => event.preventDefault()}>
+        <div ref={list} id={listId} role="listbox" aria-label="Models" tabIndex={-1}>
+          {options.map(({ name, detail }, index) => (
+            <div
+              key={name}
+              id={`${listId}-${index}`}
+              role="option"
+              tabIndex={-1}
+              aria-selected={index === active}
+              onMouseDown={() => pick(name)}
+            >
+              <span>{name}</span>
+              <small>{detail}</small>
+            </div>
+          ))}
+        </div>
+        <p>
+          {offers.length > options.length
+            ? `Type to search ${(offers.length - options.length).toLocaleString()} more.`
+            : "Or type any name or address from the Hub."}
+        </p>
       </div>
     </div>
   );
-}
-
-export function containing(filter: string): (name: string) => boolean {
-  return (name) => name.toLowerCase().includes(filter.trim().toLowerCase());
 }

@@ -1,47 +1,67 @@
 // What every tab shares: the API key, the client that sends it, and the server's models.
 
 import { createContext } from "preact";
-import { useCallback, useContext, useEffect, useMemo, useState } from "preact/hooks";
+import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { ApiClient } from "../api/client.ts";
+import type { Download, ModelEntry } from "../api/models.ts";
+import { usePolling, useResource } from "./use-resource.ts";
 import { useStorage } from "./use-storage.ts";
 
-/** An alias, a folder or an upstream server's model has no commit and no size. */
-export interface ModelEntry {
-  id: string;
-  created: number;
-  /** Such as `text` or `image`, where the server knows it. */
-  kind?: string;
-  commit?: string;
-  size_bytes?: number;
+export interface KeyLimits {
+  name: string;
+  admin: boolean;
+  models?: string[];
+  tokensPerDay?: number;
+  concurrency?: number;
 }
 
-interface Catalog {
-  models?: ModelEntry[];
-  /** The server's default model for each tab. It is blank if the model has no public name. */
-  defaults?: Record<string, string>;
-  error?: string;
+/** What to show this key. It decides nothing: the server checks each request. */
+export interface Access {
+  /** Absent on a server without keys. */
+  key?: KeyLimits;
+  admin: boolean;
+  managesModels: boolean;
+  hasWorkers: boolean;
+  whyKeysAreReadOnly?: string;
 }
+
+const DOWNLOAD_POLL_MS = 1000;
 
 export function useConnectionState() {
   // The key is forgotten when the browser's tab closes.
   const [key, setKey] = useStorage("key", ["sessionStorage"]);
   const [keyDialogOpen, setKeyDialogOpen] = useState(false);
-  const [catalog, setCatalog] = useState<Catalog>({});
   const client = useMemo(() => new ApiClient(key ?? "", () => setKeyDialogOpen(true)), [key]);
 
-  const refresh = useCallback(async () => {
-    const update = (change: Catalog) => setCatalog((known) => ({ ...known, ...change }));
-    try {
-      update({ defaults: await client.get("/playground/models") });
-      const { data } = await client.get<{ data: ModelEntry[] }>("/v1/models");
-      update({ models: data, error: undefined });
-    } catch (error) {
-      update({ error: (error as Error).message });
-    }
-  }, [client]);
-  useEffect(() => void refresh(), [refresh]);
+  // The rest is read once the key is accepted, so a wrong one is refused once.
+  const access = useResource<Access>(client, "/playground/access");
+  /** The server's default model for each tab. It is blank if the model has no public name. */
+  const defaults = useResource<Record<string, string>>(client, access.data && "/playground/models");
+  const catalog = useResource<{ data: ModelEntry[] }>(client, access.data && "/v1/models");
+  const downloads = useResource<{ data: Download[] }>(client, access.data?.managesModels ? "/downloads" : undefined);
+  const models = catalog.data?.data;
 
-  return { client, key, setKey, keyDialogOpen, setKeyDialogOpen, refresh, ...catalog };
+  const downloading = downloads.data?.data.filter(({ error }) => !error).map(({ model }) => model) ?? [];
+  usePolling(downloads, downloading.length > 0 ? DOWNLOAD_POLL_MS : undefined);
+  const earlier = useRef(downloading);
+  useEffect(() => {
+    if (earlier.current.some((model) => !downloading.includes(model))) void catalog.reload();
+    earlier.current = downloading;
+  });
+
+  // The server spends a limited time on each listing, so a large store's kinds come over several.
+  const undescribed = models?.filter(({ commit, kind }) => commit && !kind).length;
+  useEffect(() => void (undescribed && catalog.reload()), [undescribed]);
+
+  async function refresh(): Promise<void> {
+    await Promise.all([access, defaults, catalog, downloads].map(({ reload }) => reload()));
+  }
+  return {
+    ...{ client, key, setKey, keyDialogOpen, setKeyDialogOpen, refresh, catalog, downloads, models },
+    access: access.data,
+    defaults: defaults.data,
+    error: (access.error ?? catalog.error)?.message,
+  };
 }
 
 type Connection = ReturnType<typeof useConnectionState>;

@@ -1,6 +1,5 @@
 import { useState } from "preact/hooks";
-import { useConnection } from "./use-connection.ts";
-import { useStorage } from "./use-storage.ts";
+import { useChosenModel } from "./use-model-choice.ts";
 
 /** One of a request's fields, under its name in the API. */
 export type Field = { name: string; label: string; placeholder?: string; initial?: string } & (
@@ -41,10 +40,8 @@ export const DIFFUSION_FIELDS: Field[] = [
 
 /** A tab's model and fields. What is left blank is not sent, so the model's own default holds. */
 export function useSettings(spec: TabSpec) {
-  const { id, suggestions, fields } = spec;
-  const { defaults } = useConnection();
-  const [chosen, setModel] = useStorage(`${id}.model`);
-  const model = chosen ?? defaults?.[id] ?? suggestions[0];
+  const { fields } = spec;
+  const [model, setModel] = useChosenModel(spec);
   const [texts, setTexts] = useState(Object.fromEntries(fields.map(({ name, initial = "" }) => [name, initial])));
 
   const params: Record<string, string | number | undefined> = { model: model.trim() || undefined };

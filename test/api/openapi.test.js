@@ -8,6 +8,7 @@ import { eventsOf, linesOf } from "../support/contracts/dialects.js";
 import { scratchFolders } from "../support/scratch.js";
 import { answerAnyJob, ENDLESS, scriptedApp } from "../support/servers/scripted-app.js";
 import { until } from "../support/servers/server.js";
+import { addKey, teamIn } from "../support/servers/team.js";
 
 async function checkModel(id) {
   const sizes = { downloadBytes: 1, stored: false, memoryBytes: {} };
@@ -17,6 +18,9 @@ async function checkModel(id) {
 const management = {
   pull: async (model, emit) =>
     emit({ type: "status", model, phase: "mirroring", progress: { doneBytes: 1, totalBytes: 2 } }),
+  downloads: async () => [{ model: "acme/tiny", doneBytes: 1, totalBytes: 2, waiting: 0 }],
+  cancelDownload: async () => {},
+  workers: async () => ({ pools: [], budget: { usedHours: 0, limitHours: 100, renewsOn: "2026-02-01" } }),
   loaded: async () => [{ id: "acme/tiny" }],
   ps: async () => [],
   warm: async (model, seconds) => holdOf(model, seconds),
@@ -64,8 +68,13 @@ test.each(operations)(
       responseStore: new FolderResponseStore(newFolder()),
       batches: { storage: batchFolder(newFolder()), maxQueue: 2 },
     };
-    const { app, post, client } = scriptedApp({ script: answerAnyJob, ...stores, checkModel, management });
+    const team = path.startsWith("/keys") && { ...teamIn(newFolder()), apiKeys: ["admin"] };
+    const { app, post, client } = scriptedApp({ script: answerAnyJob, ...stores, ...team, checkModel, management });
     let address = path.replace("{id}", "acme/tiny").replace("{engine}", "codegen");
+    if (team) {
+      await addKey(team.keys, "leaver");
+      address = `/key/admin${path.replace("{key_name}", "leaver")}`;
+    }
     if (path === "/check") address += "?model=acme/tiny";
     if (path.includes("{video_id}")) {
       const { id } = await client.videos.create({ prompt: "A cat" });
@@ -104,7 +113,7 @@ test.each(operations)(
     if (whole) expect(problemsOf(whole, await response.json())).toEqual([]);
     if (!body) return;
 
-    const bad = { ...body.example, model: 1, model_name: 1, endpoint: 1, purpose: 1, part_ids: 1 };
+    const bad = { ...body.example, model: 1, model_name: 1, endpoint: 1, purpose: 1, part_ids: 1, name: 1 };
     expect([problemsOf(body, body.example).length, problemsOf(body, bad).length > 0]).toEqual([0, true]);
     expect(problemsOf(responses.default.content["application/json"], await (await post(address, bad)).json())).toEqual(
       [],

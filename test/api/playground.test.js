@@ -34,6 +34,14 @@ test.each([
   expect(await (await scriptedApp({ names: { defaults } }).app.request("/playground/models")).json()).toEqual(models);
 });
 
+test("each tab begins with the first served model of its kind, and a folder goes by its id", async () => {
+  const kinds = { "acme/draw": "image", tuned: "vision", "acme/text": "text", "acme/rank": "rerank" };
+  const names = { served: ["acme/draw", "./out/tuned", "acme/text", "acme/rank"], paths: [["./out/tuned", "tuned"]] };
+  const { app } = scriptedApp({ names, checkModel: async (model) => ({ kind: kinds[model] }) });
+  const models = await (await app.request("/playground/models")).json();
+  expect(models).toEqual({ chat: "tuned", completion: "tuned", image: "acme/draw", rerank: "acme/rank" });
+});
+
 test.each([
   ["wait=0", ": starting\n"],
   ["respond-async, wait=0", ": starting\n"],

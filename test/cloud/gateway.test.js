@@ -10,6 +10,7 @@ import { savedEarlier } from "../support/models/saved-folder.js";
 import { writeTinyModel } from "../support/models/tiny-models.js";
 import { scratchFolders } from "../support/scratch.js";
 import { until } from "../support/servers/server.js";
+import { PADDING, slowDownloads } from "../support/servers/slow-download.js";
 import { noise } from "../support/servers/store.js";
 import { checkEveryCall } from "./checks.js";
 import { startRehearsal } from "./rehearsal.js";
@@ -228,6 +229,26 @@ test("status shows the URL, the workers, a running mirror and the cost", async (
     code: 1,
     stderr: expect.stringContaining('no stack "Other"'),
   });
+});
+
+test("an administrator sees the workers, and starts, sees and cancels a download, whose execution then ends", async () => {
+  const headers = { authorization: `Bearer ${cloud.client.apiKey}` };
+  const call = async (path, body) =>
+    (await fetch(cloud.url + path, { method: body ? "POST" : "GET", headers, body })).json();
+  expect((await call("/workers")).pools).toMatchObject([{ name: "default", workers: [{ state: "ready" }] }]);
+
+  const weights = Buffer.concat([hub.files["model.safetensors"], PADDING]);
+  hub.push("acme/unwanted", { ...hub.files, "model.safetensors": weights });
+  const slow = slowDownloads(hub);
+  const body = JSON.stringify({ model: "acme/unwanted" });
+  expect(await call("/downloads", body)).toEqual({ model: "acme/unwanted" });
+  expect((await call("/downloads")).data).toMatchObject([{ model: "acme/unwanted", waiting: 0 }]);
+  expect(await call("/downloads/cancel", body)).toEqual({ waiting: 0 });
+  slow.finish();
+  const execution = cloud.machines.executions.at(-1);
+  await execution.ended;
+  expect([execution.status, (await call("/downloads")).data]).toEqual(["SUCCEEDED", []]);
+  expect((await call("/v1/models")).data.map(({ id }) => id)).not.toContain("acme/unwanted");
 });
 
 test("push --cloud gives the deployment a model and its revisions, about which neither a request nor a mirror asks the Hub", async () => {

@@ -56,6 +56,14 @@ test("a key works as soon as it is added, only for its models, and not once it i
   await expect(complete(key)).rejects.toMatchObject({ status: 401 });
 });
 
+test("an administrator lists the keys by a route, which refuses to add or revoke one", async () => {
+  await addKey("listed");
+  const send = (method, path, body) => fetch(cloud.url + path, { method, body, ...bearing(cloud.client.apiKey) });
+  expect((await (await send("GET", "/keys")).json()).data).toMatchObject([{ name: "listed", admin: false }]);
+  const refusals = [await send("POST", "/keys", '{"name":"new"}'), await send("DELETE", "/keys/listed")];
+  expect(refusals.map(({ status }) => status)).toEqual([403, 403]);
+});
+
 test("no role of the stack may write a key", async () => {
   const [{ Arn: resource }] = cloud.stack.all("DynamoDB::Table");
   const context = { "dynamodb:LeadingKeys": ["keys"] };

@@ -49,7 +49,7 @@ test("a completion shows its speed while it comes, and the button stops it on th
 });
 
 test("the store lists the model with its commit and its size", async () => {
-  const page = await openTab("store");
+  const page = await openTab("server");
   await page.getByLabel("Filter").fill(id.toUpperCase());
   const row = page.getByRole("row", { name: record.revision.slice(0, 7) });
   expect(await row.textContent()).toMatch(/SmolLM2.*27\d MB/);

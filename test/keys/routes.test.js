@@ -29,6 +29,7 @@ const TABLE = {
   "GET /health": PUBLIC,
 
   "GET /playground/models": ANY_KEY,
+  "GET /playground/access": ANY_KEY,
   "GET /v1/models": ANY_KEY,
   "GET /v1/models/:id{.+}": LISTED,
   "GET /api/tags": ANY_KEY,
@@ -41,6 +42,13 @@ const TABLE = {
   "GET /ps": ADMIN,
   "POST /warm": ADMIN,
   "POST /stop": ADMIN,
+  "GET /downloads": ADMIN,
+  "POST /downloads": ADMIN,
+  "POST /downloads/cancel": ADMIN,
+  "GET /workers": ADMIN,
+  "GET /keys": ADMIN,
+  "POST /keys": ADMIN,
+  "DELETE /keys/:key_name": ADMIN,
 
   "POST /v1/chat/completions": MODEL,
   "POST /v1/completions": MODEL,
@@ -109,6 +117,9 @@ const { app, client, jobs } = scriptedApp({
   checkModel: async (id) => ({ id, kind: "text", here: {} }),
   management: {
     pull: async () => {},
+    downloads: async () => [],
+    cancelDownload: async () => {},
+    workers: async () => ({ pools: [] }),
     loaded: async () => [{ id: "acme/tiny" }],
     ps: async () => [],
     warm: async (model) => ({ model, held: true }),
@@ -162,6 +173,8 @@ async function store(row) {
   const create = async (path) => (await jsonOf(`POST ${path}`, "owner", ids)).id;
   if (row.includes(":response_id/cancel")) ids.response_id = await startResponse();
   else if (row.includes(":response_id")) ids.response_id = await create("/v1/responses");
+  if (row.includes(":key_name")) ids.key_name = "leaver";
+  if (ids.key_name) await addKey(team.keys, ids.key_name);
   if (/:file_id|batches/.test(row)) ids.file_id = await create("/v1/files");
   if (row.includes("batches")) ids.fields = { input_file_id: ids.file_id };
   if (row.includes(":upload_id")) ids.upload_id = await create("/v1/uploads");
