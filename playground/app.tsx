@@ -9,7 +9,7 @@ import { ImageTab } from "./tabs/media/image.tsx";
 import { SpeechTab } from "./tabs/media/speech.tsx";
 import { VideoTab } from "./tabs/media/video.tsx";
 import { RankingTab } from "./tabs/ranking/ranking.tsx";
-import { StoreTab } from "./tabs/store.tsx";
+import { ServerTab } from "./tabs/server/server.tsx";
 import { TranscriptionTab } from "./tabs/transcription/transcription.tsx";
 
 const TABS = [
@@ -20,7 +20,7 @@ const TABS = [
   { id: "image", title: "Image", Tab: ImageTab },
   { id: "speech", title: "Speech", Tab: SpeechTab },
   { id: "video", title: "Video", Tab: VideoTab },
-  { id: "store", title: "Store", Tab: StoreTab },
+  { id: "server", title: "Server", Tab: ServerTab },
 ] as const;
 
 export function App() {

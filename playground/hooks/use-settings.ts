@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { type Field, type Params, parseFields } from "../api/fields.ts";
-import { useConnection } from "./use-connection.ts";
-import { useStorage, useStoredJson } from "./use-storage.ts";
+import { useChosenModel } from "./use-model-choice.ts";
+import { useStoredJson } from "./use-storage.ts";
 
 export interface TabSpec {
   id: "chat" | "completion" | "image" | "speech" | "video" | "transcription" | "rerank" | "embedding";
@@ -19,10 +19,8 @@ export interface TabSpec {
 
 /** A tab's model and fields. */
 export function useSettings(spec: TabSpec) {
-  const { id, suggestions, fields } = spec;
-  const { defaults } = useConnection();
-  const [chosen, setModel] = useStorage(`${id}.model`);
-  const model = chosen ?? defaults?.[id] ?? suggestions[0];
+  const { id, fields } = spec;
+  const [model, setModel] = useChosenModel(spec);
 
   const [typed, changeTyped] = useStoredJson<Record<string, string>>(`${id}.fields`, {});
   const setText = (name: string, text: string) => changeTyped((others) => ({ ...others, [name]: text }));
