@@ -81,7 +81,7 @@ export async function playgroundAccess(
 ): Promise<object> {
   const { name, isAdmin, models, tokensPerDay, concurrency } = caller;
   return {
-    key: caller === ANONYMOUS ? undefined : { name, admin: isAdmin, models, tokensPerDay, concurrency },
+    caller: caller === ANONYMOUS ? undefined : { name, admin: isAdmin, models, tokensPerDay, concurrency },
     admin: isAdmin,
     managesModels: isAdmin && management !== undefined,
     hasWorkers: isAdmin && management?.workers !== undefined,

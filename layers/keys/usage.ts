@@ -53,7 +53,7 @@ export function dayOf(time: number): string {
   return new Date(time).toISOString().slice(0, 10);
 }
 
-const Since = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
+export const IsoTime = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
 
 export interface UsageQuery {
   since?: string;
@@ -64,7 +64,7 @@ export interface UsageQuery {
 
 export async function usageReport(store: UsageStore, query: UsageQuery): Promise<Usage[]> {
   const { since = "1970-01-01", daily, key } = query;
-  if (!Since.safeParse(since).success) {
+  if (!IsoTime.safeParse(since).success) {
     const message = `${quote(since)} is not a date. Write it as in ${dayOf(Date.now())}.`;
     throw new PilotlightError("invalid_request", message, { param: "since" });
   }

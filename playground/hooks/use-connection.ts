@@ -18,7 +18,7 @@ export interface KeyLimits {
 /** What to show this key. It decides nothing: the server checks each request. */
 export interface Access {
   /** Absent on a server without keys. */
-  key?: KeyLimits;
+  caller?: KeyLimits;
   admin: boolean;
   managesModels: boolean;
   hasWorkers: boolean;

@@ -74,7 +74,7 @@ export function usePolling({ reload, error }: Resource<unknown>, intervalMs: num
 }
 
 /** A hidden tab stays mounted, and should ask the server for nothing. */
-export function useIsShown(element: RefObject<Element>): boolean {
+export function useIsShown(element: RefObject<Element | null>): boolean {
   const [isShown, setShown] = useState(false);
   useEffect(() => {
     const observer = new ResizeObserver(([{ contentRect }]) => setShown(contentRect.width > 0));

@@ -10,7 +10,6 @@ import { savedEarlier } from "../support/models/saved-folder.js";
 import { writeTinyModel } from "../support/models/tiny-models.js";
 import { scratchFolders } from "../support/scratch.js";
 import { until } from "../support/servers/server.js";
-import { PADDING, slowDownloads } from "../support/servers/slow-download.js";
 import { noise } from "../support/servers/store.js";
 import { checkEveryCall } from "./checks.js";
 import { startRehearsal } from "./rehearsal.js";
@@ -237,16 +236,19 @@ test("an administrator sees the workers, and starts, sees and cancels a download
     (await fetch(cloud.url + path, { method: body ? "POST" : "GET", headers, body })).json();
   expect((await call("/workers")).pools).toMatchObject([{ name: "default", workers: [{ state: "ready" }] }]);
 
-  const weights = Buffer.concat([hub.files["model.safetensors"], PADDING]);
+  const weights = Buffer.concat([hub.files["model.safetensors"], Buffer.from("unwanted")]);
   hub.push("acme/unwanted", { ...hub.files, "model.safetensors": weights });
-  const slow = slowDownloads(hub);
+  const held = Promise.withResolvers();
+  hub.intercept = ({ file, bytes }, response) =>
+    file === "model.safetensors" && held.promise.then(() => response.end(bytes));
   const body = JSON.stringify({ model: "acme/unwanted" });
   expect(await call("/downloads", body)).toEqual({ model: "acme/unwanted" });
   expect((await call("/downloads")).data).toMatchObject([{ model: "acme/unwanted", waiting: 0 }]);
   expect(await call("/downloads/cancel", body)).toEqual({ waiting: 0 });
-  slow.finish();
+  held.resolve();
   const execution = cloud.machines.executions.at(-1);
   await execution.ended;
+  hub.intercept = () => false;
   expect([execution.status, (await call("/downloads")).data]).toEqual(["SUCCEEDED", []]);
   expect((await call("/v1/models")).data.map(({ id }) => id)).not.toContain("acme/unwanted");
 });

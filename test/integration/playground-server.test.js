@@ -184,7 +184,7 @@ test("a key is added with its limits, shown once and never stored, and revoked",
   await dialog.getByLabel("Name").fill("website");
   await page.keyboard.press("Enter");
   const secret = await dialog.getByLabel("Secret").inputValue();
-  expect((await call("/playground/access", undefined, secret)).key).toEqual({
+  expect((await call("/playground/access", undefined, secret)).caller).toEqual({
     ...{ name: "website", admin: false },
     ...{ models: ["acme/*", "other/one"], tokensPerDay: 5000 },
   });

@@ -1,13 +1,11 @@
-import * as z from "zod";
 import { PilotlightError, quote } from "../../../layers/core/errors.ts";
 import { NAME_PATTERN } from "../../../layers/core/model-name.ts";
 import { checkedName, listedKey, newKey } from "../../../layers/keys/key.ts";
+import { IsoTime } from "../../../layers/keys/usage.ts";
 import { printColumns } from "../terminal/columns.ts";
 import { openStores, type PlaceFlags } from "./stores.ts";
 
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-
-const Time = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
 
 interface AddFlags extends PlaceFlags {
   models?: string[];
@@ -76,7 +74,7 @@ function countOf(flag: string, text: string | undefined): number | undefined {
 function expiryOf(text: string | undefined): string | undefined {
   if (text === undefined) return undefined;
   const [, count, unit] = text.match(/^(\d{1,5})([smhd])$/) ?? [];
-  const time = Time.safeParse(text).success ? Date.parse(text) : Date.now() + Number(count) * UNIT_MS[unit];
+  const time = IsoTime.safeParse(text).success ? Date.parse(text) : Date.now() + Number(count) * UNIT_MS[unit];
   if (time > Date.now()) return new Date(time).toISOString();
   return refuse(`--expires is ${quote(text)}. Use a length such as 12h or 90d, or a future date as YYYY-MM-DD.`);
 }

@@ -12,7 +12,7 @@ const FIELDS = [
   { name: "tokensPerDay", label: "Tokens a day", placeholder: "Any", type: "number", min: 1 },
   { name: "concurrency", label: "Requests at a time", placeholder: "Any", type: "number", min: 1 },
   { name: "models", label: "Models", placeholder: "Any, or such as Qwen/*, org/name" },
-];
+] as const;
 
 /** The secret lives only in this dialog's state, and is gone once that closes. */
 export function AddKeyDialog({ onAdded, onClose }: { onAdded(): Promise<void>; onClose(): void }) {

@@ -29,10 +29,10 @@ const LIMIT_COLUMNS: Column<Key>[] = [
 ];
 
 export function Keys(access: Access) {
-  if (access.admin || !access.key) return <AllKeys {...access} />;
+  if (access.admin || !access.caller) return <AllKeys {...access} />;
   return (
     <Panel title="Your key" summary="Only an administrator sees the others.">
-      <Table label="Keys" rows={[access.key]} keyOf={({ name }) => name} columns={LIMIT_COLUMNS} />
+      <Table label="Keys" rows={[access.caller]} keyOf={({ name }) => name} columns={LIMIT_COLUMNS} />
     </Panel>
   );
 }

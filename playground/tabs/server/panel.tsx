@@ -70,7 +70,7 @@ export function Table<Row>({ label, rows, keyOf, columns, empty }: TableProps<Ro
           <tr>
             {columns.map(({ title, style }) => (
               <th key={title} scope="col" class={style}>
-                <span>{title}</span>
+                <span class="title">{title}</span>
               </th>
             ))}
           </tr>

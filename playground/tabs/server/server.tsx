@@ -27,7 +27,7 @@ export function ServerTab() {
     <div ref={element} class="server">
       <div class="toolbar">
         <Choice label="View" options={names} value={name} onChange={choose} />
-        {access?.key && <span class="hint caller">{access.key.name}</span>}
+        {access?.caller && <span class="hint caller">{access.caller.name}</span>}
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a view with no control must still scroll by the keyboard. */}
       <div class="results" tabIndex={0}>

@@ -27,7 +27,7 @@ const MEASURES: Record<string, Record<string, keyof Amounts>> = {
 
 const GROUPS: Record<string, "day" | "key" | "model"> = { Model: "model", Key: "key", Day: "day" };
 
-export function Usage({ admin, key }: Access) {
+export function Usage({ admin, caller }: Access) {
   const [period, setPeriod] = useState("30 days");
   const [measure, setMeasure] = useState("Tokens");
   const [group, setGroup] = useState("Model");
@@ -61,7 +61,7 @@ export function Usage({ admin, key }: Access) {
     <>
       <Panel
         title="Usage"
-        summary={`${admin ? "Of every key" : `Of the key ${key?.name}`}, by the days of UTC`}
+        summary={`${admin ? "Of every key" : `Of the key ${caller?.name}`}, by the days of UTC`}
         error={error}
         controls={<Choice label="Period" options={Object.keys(PERIODS)} value={period} onChange={setPeriod} />}
       >

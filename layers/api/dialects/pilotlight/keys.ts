@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { NAME_PATTERN } from "../../../core/model-name.ts";
 import { KEY_NAME, KEY_NAME_RULE, listedKey } from "../../../keys/key.ts";
+import { IsoTime } from "../../../keys/usage.ts";
 import { listOf, unsupported } from "../common/fields.ts";
 import { defineRoute } from "../common/route.ts";
 
@@ -21,9 +22,10 @@ const KeyRequest = z.strictObject({
   tokensPerDay: count,
   concurrency: count,
   expiresAt: z
-    .union([z.iso.date(), z.iso.datetime({ offset: true })], TIME_FIX)
-    .refine((time) => Date.parse(time) > Date.now(), TIME_FIX)
-    .optional(),
+    .string(TIME_FIX)
+    .refine((time) => IsoTime.safeParse(time).success && Date.parse(time) > Date.now(), TIME_FIX)
+    .optional()
+    .describe("A date, which begins at 00:00 UTC, or a time with its offset."),
   admin: unsupported("Adding an administrator's key by a route is", false),
 });
 
