@@ -33,11 +33,13 @@ export function ResultCard({ caption, details, buttons, code, isUnfinished, onDe
         </p>
       )}
       {children}
-      <footer>
+      <footer class="result-footer">
         {details}
-        {buttons}
-        {code && <IconButton icon="code" label="Show its request as code" onClick={() => setDialog("code")} />}
-        <IconButton icon="trash" label={action} onClick={() => setDialog("delete")} />
+        <div class="buttons">
+          {buttons}
+          {code && <IconButton icon="code" label="Show its request as code" onClick={() => setDialog("code")} />}
+          <IconButton icon="trash" label={action} onClick={() => setDialog("delete")} />
+        </div>
       </footer>
       {dialog === "code" && code && <CodeDialog {...code} onClose={close} />}
       {dialog === "delete" && (

@@ -56,7 +56,11 @@ export function TabLayout(props: TabLayoutProps) {
   useLayoutEffect(() => {
     if (!failure?.field) return;
     showFields(true);
-    requestAnimationFrame(() => find(`.fields [name="${failure.field}"]`)?.focus());
+    requestAnimationFrame(() => {
+      const control = find(`.fields [name="${failure.field}"]`);
+      control?.focus();
+      control?.parentElement?.scrollIntoView({ block: "nearest" });
+    });
   }, [failure]);
 
   const hasFields = settings.fields.length > 0;

@@ -92,8 +92,8 @@ test("whatever the request holds, a shell hands it to curl unchanged", () => {
   const input = `KEY='s p'; curl() { printf '%s\\n' "$@"; cat; }\n${command}`;
   const [words, sent] = execFileSync("sh", { input, encoding: "utf8" }).split("\n@-\n");
   expect(words.split("\n")).toEqual([
-    ...["-N", "http://[::1]:8000/v1/it's", "-H", "Content-Type: application/json"],
-    ...["-H", "Authorization: Bearer s p", "--output", "a b.mp3", "--data-binary"],
+    ...["http://[::1]:8000/v1/it's", "-H", "Authorization: Bearer s p", "--output", "a b.mp3"],
+    ...["-H", "Content-Type: application/json", "--data-binary"],
   ]);
   expect(JSON.parse(sent)).toEqual(body);
 });

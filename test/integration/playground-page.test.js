@@ -1,38 +1,34 @@
 // The page in a real browser, over a backend that says exactly what each test needs.
 
-import { execFileSync } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { getRequestListener } from "@hono/node-server";
 import sharp from "sharp";
 import { expect, onTestFinished, test } from "vitest";
-import { FolderVideoStore } from "../../layers/background/folder-video-store.ts";
 import { PilotlightError } from "../../layers/core/errors.ts";
 import { fileParts } from "../../layers/core/media-job.ts";
-import { scratchFolders } from "../support/scratch.js";
-import { browserPages, send, waitForVisible } from "../support/servers/browser.js";
+import { axeViolations, button, PHONE, send, showTab, tabTo, waitForVisible } from "../support/servers/browser.js";
 import { listen } from "../support/servers/listen.js";
-import { findProgram } from "../support/servers/programs.js";
-import { ACCEPTED, DELTA, FINISH, scriptedApp } from "../support/servers/scripted-app.js";
+import {
+  ACCEPTED,
+  answerAnyJob,
+  callingAnswer,
+  DELTA,
+  FINISH,
+  playing,
+  scriptedApp,
+} from "../support/servers/scripted-app.js";
+import {
+  answered,
+  MEDIA_FILES,
+  messagesOf,
+  saying,
+  scriptedPages,
+  TIMEOUTS,
+  textsOf,
+} from "../support/servers/scripted-page.js";
 import { until } from "../support/servers/server.js";
 
-const newFolder = scratchFolders();
-const open = browserPages();
-const TIMEOUTS = { streamHeadersMs: 0, coldStartMs: 60_000, keepAliveMs: 20 };
-const PHONE = { viewport: { width: 360, height: 700 }, hasTouch: true, isMobile: true };
-
-async function playground(options, pageOptions) {
-  const { app, jobs } = scriptedApp({ timeouts: TIMEOUTS, ...options });
-  const { url, close } = await listen(getRequestListener(app.fetch));
-  onTestFinished(close);
-  return { page: await open(url, pageOptions), jobs };
-}
-
-const saying = (text) => async (emit) => {
-  for (const event of [ACCEPTED, { ...DELTA, text }, FINISH]) emit(event);
-};
-const button = (page, name) => page.getByRole("button", { name, exact: true });
-const answered = (page) => waitForVisible(button(page, "Answer again"));
-const messagesOf = ({ prompts }) => prompts[0].messages;
+const { playground, open } = scriptedPages();
 
 test("an answer's Markdown is laid out, its HTML stays text, and its images are never loaded", async () => {
   const html = `<script>document.title = "ran"</script> <img src=x onerror="document.title = 'ran'">`;
@@ -49,11 +45,15 @@ test("an answer's Markdown is laid out, its HTML stays text, and its images are 
   await send(page, html);
   await answered(page);
 
-  const textsOf = (selector) => page.locator(`.markdown ${selector}`).allTextContents();
-  expect(await textsOf(":is(h1, ol[start='3'] li, td, pre)")).toEqual(["Title", "bold & <b>", "1", "1 < 2\n"]);
+  expect(await textsOf(page, ".markdown :is(h1, ol[start='3'] li, td, pre)")).toEqual([
+    "Title",
+    "bold & <b>",
+    "1",
+    "1 < 2\n",
+  ]);
   expect(await page.locator("ol").evaluateAll((lists) => lists.map(({ start }) => start))).toEqual([3, 1]);
-  expect(await textsOf("p")).toEqual(expect.arrayContaining([html, "deep"]));
-  expect(await textsOf("a")).toEqual(["chart"]);
+  expect(await textsOf(page, ".markdown p")).toEqual(expect.arrayContaining([html, "deep"]));
+  expect(await textsOf(page, ".markdown a")).toEqual(["chart"]);
   expect(await page.locator("main :is(script, img)").count()).toBe(0);
   expect([await page.title(), ...new Set(requests)]).toEqual(["Chat · Pilotlight", "127.0.0.1"]);
 });
@@ -82,8 +82,7 @@ test("Stop, and leaving the page, cancel a job on a server that never learns tha
     for (const event of [ACCEPTED, DELTA, { type: "progress", choice: 0, done: 1, total: 4 }]) emit(event);
     await once(signal, "abort");
   }
-  const videoStore = new FolderVideoStore(newFolder());
-  const { app } = scriptedApp({ script, timeouts: TIMEOUTS, videoStore });
+  const { app } = scriptedApp({ script, timeouts: TIMEOUTS });
   async function asOnLambda(request) {
     const { url, method, headers } = request;
     const response = await app.request(url, { method, headers, body: method === "POST" ? await request.text() : null });
@@ -95,17 +94,16 @@ test("Stop, and leaving the page, cancel a job on a server that never learns tha
   const page = await open(url);
 
   await send(page, "One");
-  await waitForVisible(page.locator(".markdown"));
+  await waitForVisible(page.locator(".markdown p"));
   await button(page, "Stop").click();
   await until(() => signals[0].aborted);
 
   await answered(page);
   await send(page, "Two");
   await until(() => signals[1]);
-  await page.getByRole("link", { name: "Video" }).click();
-  await waitForVisible(page.getByRole("region", { name: "Video" }));
-  await send(page, "A fox");
-  await waitForVisible(page.getByText("rendering: 25%"));
+  await showTab(page, "Rank");
+  await send(page, "A fox", { Texts: "A den" });
+  await until(() => signals[2]);
   expect(signals.map(({ aborted }) => aborted)).toEqual([true, false, false]);
   await page.goto("about:blank");
   await until(() => signals.every(({ aborted }) => aborted));
@@ -125,8 +123,6 @@ test("a failure is shown in the server's words, and what had come is kept", asyn
 test("by keyboard alone: a key is asked for, a model is picked, and the curl command leaves the key out", async () => {
   const { page, jobs } = await playground({ apiKeys: ["sk-right"] });
   const { keyboard } = page;
-  const tabTo = (locator) =>
-    until(() => keyboard.press("Tab").then(() => locator.evaluate((element) => element.matches(":focus"))));
   const enter = (text) => keyboard.type(text).then(() => keyboard.press("Enter"));
 
   await page.getByRole("dialog", { name: "API key" }).waitFor();
@@ -145,7 +141,7 @@ test("by keyboard alone: a key is asked for, a model is picked, and the curl com
   await answered(page);
   expect([jobs[0].model, messagesOf(jobs[0])]).toMatchObject(["Acme/Tiny", [{ content: "It's $HOME" }]]);
 
-  for (const name of ["curl", "Copy the code"]) await tabTo(button(page, name)).then(() => keyboard.press("Enter"));
+  for (const name of ["Code", "Copy the code"]) await tabTo(button(page, name)).then(() => keyboard.press("Enter"));
   await button(page, "Copied").waitFor();
   const command = await page.evaluate(() => navigator.clipboard.readText());
   expect(command).toMatch(/Bearer \$KEY.*"content": "It's \$HOME"/s);
@@ -177,29 +173,22 @@ test("each turn carries those before it, and a pasted photograph is scaled down"
 });
 
 test("each media tab shows its steps, and then a file that the browser can decode", async () => {
-  const made = (words) => execFileSync(findProgram("ffmpeg"), `-v error -f lavfi -i ${words} -`.split(" "));
-  const files = {
-    image: ["image/png", made("testsrc=s=96x64 -frames 1 -f apng")],
-    speech: ["audio/mpeg", made("sine=d=1 -f mp3")],
-    video: ["video/mp4", made("testsrc=s=96x64:d=1 -pix_fmt yuv420p -movflags empty_moov -f mp4")],
-  };
   const seen = new EventEmitter();
   async function script(emit, signal, { kind }) {
     for (const event of [ACCEPTED, { type: "progress", choice: 0, done: 1, total: 4 }]) emit(event);
     await once(seen, "step", { signal });
-    for (const event of [...fileParts(0, ...files[kind]), FINISH]) emit(event);
+    for (const event of [...fileParts(0, ...MEDIA_FILES[kind]), FINISH]) emit(event);
   }
-  const { page, jobs } = await playground({ script, videoStore: new FolderVideoStore(newFolder()) });
+  const { page, jobs } = await playground({ script });
 
-  for (const [name, fields, tag, decoded] of [
-    ["Image", { Size: "96x64" }, "img", ({ naturalWidth }) => naturalWidth === 96],
-    ["Speech", { Speed: 2 }, "audio", ({ duration }) => Math.round(duration) === 1],
-    ["Video", { Seconds: 1 }, "video", ({ videoWidth }) => videoWidth === 96],
+  for (const [name, fields, status, tag, decoded] of [
+    ["Image", { Size: "96x64" }, "step 1 of 4", "img", ({ naturalWidth }) => naturalWidth === 96],
+    ["Speech", { Speed: 2 }, "sentence 2 of 4", "audio", ({ duration }) => Math.round(duration) === 30],
+    ["Video", { Seconds: 1 }, "rendering: 25%", "video", ({ videoWidth }) => videoWidth === 96],
   ]) {
-    await page.getByRole("link", { name }).click();
-    const tab = await waitForVisible(page.getByRole("region", { name }));
+    const tab = await showTab(page, name);
     await send(page, "A fox", fields);
-    await waitForVisible(tab.locator("progress[value='0.25']"));
+    await waitForVisible(tab.getByText(status));
     seen.emit("step");
     const file = await waitForVisible(tab.locator(tag));
     await until(() => file.evaluate(decoded));
@@ -210,10 +199,242 @@ test("each media tab shows its steps, and then a file that the browser can decod
     { prompt: "A fox", length: { seconds: 1 } },
   ]);
 
+  await showTab(page, "Image");
   await send(page, "Another");
   await until(() => seen.listenerCount("step") === 1);
   await button(page, "Stop").click();
   await until(() => seen.listenerCount("step") === 0);
+});
+
+test("Send and a retry bring the new turn into view, though the reader had scrolled up", async () => {
+  const { page } = await playground({ script: saying("A line\n\n".repeat(60)) });
+  const results = page.getByRole("region").locator(".results");
+  const toEnd = () =>
+    results.evaluate(({ scrollHeight, scrollTop, clientHeight }) => scrollHeight - scrollTop - clientHeight);
+  await send(page, "One");
+  await answered(page);
+  for (const act of [() => send(page, "Two"), () => button(page, "Answer again").first().dispatchEvent("click")]) {
+    await until(async () => (await toEnd()) < 2);
+    await results.evaluate(
+      (element) =>
+        new Promise((resolve) => {
+          element.addEventListener("scroll", resolve, { once: true });
+          element.scrollTop = 0;
+        }),
+    );
+    await act();
+    await until(async () => (await toEnd()) < 2 && !(await button(page, "Stop").isVisible()), 10);
+  }
+  expect(await textsOf(page, ".user-message")).toEqual(["One"]);
+});
+
+test("a double click on Send sends once and cancels nothing, and one on Stop sends nothing", async () => {
+  const signals = [];
+  async function script(emit, signal) {
+    signals.push(signal);
+    emit(ACCEPTED);
+    await once(signal, "abort");
+  }
+  const { page } = await playground({ script });
+  await page.getByLabel("Message", { exact: true }).fill("One");
+  await button(page, "Send").dblclick({ delay: 50 });
+  await until(() => signals[0]);
+  await waitForVisible(page.getByText("1 s", { exact: true }));
+  expect(signals.map(({ aborted }) => aborted)).toEqual([false]);
+
+  await button(page, "Stop").dblclick({ delay: 50 });
+  await until(() => signals[0].aborted);
+  await waitForVisible(button(page, "Send"));
+  expect([signals.length, await page.getByLabel("Message", { exact: true }).inputValue()]).toEqual([1, "One"]);
+});
+
+test("a picture can be dropped anywhere, and the wait for its answer says what takes the time", async () => {
+  async function script(emit, signal) {
+    emit(ACCEPTED);
+    await once(signal, "abort");
+  }
+  const { page, jobs } = await playground({ script });
+  /** Gives false if the page keeps the browser from opening the file. */
+  const drag = (type, name, bytes) =>
+    page.getByRole("navigation").evaluate(
+      (element, [type, name, bytes]) => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], name, { type: "image/png" }));
+        return element.dispatchEvent(new DragEvent(type, { dataTransfer, bubbles: true, cancelable: true }));
+      },
+      [type, name, [...bytes]],
+    );
+  const [, picture] = MEDIA_FILES.image;
+
+  await drag("drop", "<b>a.png", []);
+  expect(await page.getByRole("alert").textContent()).toMatch(/^<b>a\.png is not a picture/);
+  await drag("dragenter", "a.png", picture);
+  await page.getByText("Drop pictures to attach them").waitFor();
+  expect([await drag("dragover", "a.png", picture), await drag("drop", "a.png", picture)]).toEqual([false, false]);
+  await page.getByRole("img", { name: "Attachment 1" }).waitFor();
+
+  await send(page, "What is it?");
+  await until(() => jobs[0]);
+  // By now the server has said "working" many times.
+  await waitForVisible(page.getByText("1 s", { exact: true }));
+  expect(await textsOf(page, ".waiting :is(p, small)")).toEqual([
+    "reading the picture",
+    expect.stringMatching(/low picture detail/),
+  ]);
+  await page.keyboard.press("Escape");
+  await page.getByLabel("Picture detail").selectOption("low");
+  await button(page, "Send").click();
+  expect(messagesOf(await until(() => jobs[1]))[0].attachments).toMatchObject([{ detail: "low" }]);
+
+  await showTab(page, "Speech");
+  expect(await drag("drop", "a.png", picture)).toBe(false);
+});
+
+test("the errors for a wrong key go, in every tab, once the right one is given", async () => {
+  const { page } = await playground(
+    { apiKeys: ["sk-right"] },
+    { beforeLoad: `sessionStorage["pilotlight.key"] = "old"` },
+  );
+  const dialog = page.getByRole("dialog", { name: "API key" });
+  for (const name of ["Image", "Chat"]) {
+    await button(dialog, "Close").click();
+    await page.getByRole("link", { name }).click();
+    await page.getByRole("region", { name }).waitFor();
+    await send(page, "Hello");
+  }
+  const errors = page.locator("main .composer-area .error");
+  await errors.nth(1).waitFor({ state: "attached" });
+  await dialog.getByLabel("Key").fill("sk-right");
+  await button(dialog, "Save").click();
+  await until(async () => (await page.locator(".error").count()) === 0, 10);
+  await button(page, "Send").click();
+  await answered(page);
+});
+
+test("a bad parameter is explained beside its field, which a phone opens without covering the results", async () => {
+  const refusal = new PilotlightError("invalid_request", "max_tokens: This model has room for 9.", {
+    param: "max_tokens",
+  });
+  const script = (emit, signal, job) => (job.maxTokens ? Promise.reject(refusal) : saying("Hi")(emit));
+  const { page, jobs } = await playground({ script }, PHONE);
+  const tab = page.getByRole("region");
+  const [message, toggle] = [tab.getByLabel("Message", { exact: true }), button(page, "Parameters")];
+  await message.fill("One");
+  await button(page, "Send").tap();
+  await answered(page);
+  await message.fill("Two");
+
+  for (const [label, text, problem] of [
+    ["Temperature", "3", "Use a number from 0 to 2."],
+    ["Seed", "abc", "Use a whole number."],
+    ["Schema", '{\n"type" "object"}', "This is not JSON: look at line 2."],
+    // The server finds these.
+    ["Tools", '[{"description": "a"}]', "At [0].function.name: This is missing."],
+    ["Max tokens", "10", "This model has room for 9."],
+  ]) {
+    const field = tab.getByLabel(label, { exact: true });
+    await toggle.tap();
+    await field.fill(text);
+    await toggle.tap();
+    // A slow press, since a second one within 300 ms is taken for a double tap.
+    await button(page, "Send").click({ delay: 300 });
+    await field.and(page.locator(":focus[aria-invalid=true]")).waitFor();
+    expect(await field.evaluate((element) => element.ariaDescribedByElements[0].textContent)).toBe(problem);
+
+    const [panel, results] = await Promise.all([".fields", ".results"].map((name) => tab.locator(name).boundingBox()));
+    const shown = await tab.locator(".problem").boundingBox();
+    expect(shown.y + shown.height).toBeLessThanOrEqual(panel.y + panel.height);
+    expect(panel.y + panel.height).toBeLessThanOrEqual(results.y);
+    expect(results.height).toBeGreaterThan(150);
+    await field.fill("");
+    expect(await textsOf(page, ".problem, .error")).toEqual([]);
+    await toggle.tap();
+  }
+  expect([jobs.length, await message.inputValue()]).toEqual([2, "Two"]);
+});
+
+test("one speech plays at a time, and none plays by itself after a reload", async () => {
+  const { page } = await playground(
+    { script: playing(...fileParts(0, ...MEDIA_FILES.speech), FINISH) },
+    { tab: "speech" },
+  );
+  const players = page.locator("audio");
+  const arePlaying = () => players.evaluateAll((all) => all.map(({ paused }) => !paused).join());
+  for (const expected of ["true", "false,true"]) {
+    await send(page, "Hello");
+    await until(async () => (await arePlaying()) === expected, 10);
+  }
+  await players.first().evaluate((player) => player.play());
+  expect(await arePlaying()).toBe("true,false");
+
+  await page.reload();
+  await until(() => players.evaluateAll((all) => all.length === 2 && all.every(({ readyState }) => readyState === 4)));
+  expect(await players.evaluateAll((all) => all.map(({ autoplay, paused }) => autoplay || !paused))).toEqual([
+    false,
+    false,
+  ]);
+});
+
+test("right-to-left text runs from the right, paragraph by paragraph, and code from the left", async () => {
+  const [arabic, hebrew] = ["مرحبا بالعالم", "שלום עולם"];
+  const { page } = await playground({ script: saying(`${arabic}\n\nHello\n\n- ${hebrew} \`f(x)\``) });
+  const directionsOf = (selector) =>
+    page
+      .getByRole("region")
+      .locator(selector)
+      .evaluateAll((all) => all.map((each) => getComputedStyle(each).direction));
+  await send(page, arabic, { "System message": hebrew });
+  await answered(page);
+  await page.keyboard.type(hebrew);
+  expect(await directionsOf(".user-message p, .composer textarea, [name=system]")).toEqual(["rtl", "rtl", "rtl"]);
+  expect(await directionsOf(".markdown :is(p, li, code)")).toEqual(["rtl", "ltr", "rtl", "ltr"]);
+
+  await showTab(page, "Completion");
+  await send(page, arabic);
+  await waitForVisible(button(page, "Copy the text"));
+  expect(await directionsOf(".continuation")).toEqual(["rtl"]);
+});
+
+test.each([
+  ["light and wide", {}],
+  ["dark and narrow", { colorScheme: "dark", viewport: PHONE.viewport }],
+])("%s, axe finds nothing serious in any tab, and a file's name and a result stay text", async (_, options) => {
+  const markup = "<img src=x onerror=alert(1)>";
+  const answer = [
+    { ...DELTA, text: `| a |\n| - |\n| ${"wide ".repeat(5)} |\n\n` },
+    ...callingAnswer("get_weather", JSON.stringify(markup)),
+  ];
+  function script(emit, signal, job) {
+    if (job.kind in MEDIA_FILES) return playing(...fileParts(0, ...MEDIA_FILES[job.kind]), FINISH)(emit);
+    if (job.kind === "transcription") return saying(markup)(emit);
+    return job.kind === "text" ? playing(...answer)(emit) : answerAnyJob(emit, signal, job);
+  }
+  const { page } = await playground({ script }, options);
+  const hosts = new Set();
+  page.on("request", (request) => hosts.add(new URL(request.url().replace(/^blob:/, "")).hostname));
+  const violations = await axeViolations(page);
+
+  await button(page, "Compare").click();
+  await send(page, markup);
+  await answered(page);
+  await button(page, "Edit the message").click();
+  violations.push(...(await axeViolations(page)));
+  for (const name of ["History", "Code"]) {
+    await button(page, name).click();
+    violations.push(...(await axeViolations(page)));
+    await page.keyboard.press("Escape");
+  }
+  await button(page, "Cancel").click();
+  for (const name of ["Completion", "Rank", "Transcribe", "Image", "Speech", "Video"]) {
+    const tab = await showTab(page, name);
+    const file = { name: `${markup}.mp3`, mimeType: "audio/mpeg", buffer: MEDIA_FILES.speech[1] };
+    if (name === "Transcribe") await tab.locator("[type=file]").setInputFiles(file);
+    else await send(page, markup, name === "Rank" ? { Texts: markup } : {});
+    await waitForVisible(tab.locator(".output:not(:has(.waiting))").getByText(markup).first());
+    violations.push(...(await axeViolations(page)));
+  }
+  expect(violations).toEqual([]);
+  expect([await page.locator("[onerror]").count(), ...hosts]).toEqual([0, "127.0.0.1"]);
 });
 
 test("on a dark phone the page is dark, and neither a long line nor any tab is wider than the screen", async () => {

@@ -16,7 +16,7 @@ interface AnswerViewProps {
   isCompared: boolean;
   /** Given while its turn is being answered. */
   progress?: { status: string; startedAt: number };
-  /** The turn's buttons. */
+  /** The turn's buttons, if this is its only answer. */
   children?: ComponentChildren;
 }
 
@@ -42,10 +42,12 @@ export function AnswerView({ answer: { params, reply, error }, isCompared, progr
         <CodeBlock key={index} title={`Calls ${call.name}`} code={call.arguments} />
       ))}
       <ErrorMessage message={error} />
-      <footer>
+      <footer class="result-footer">
         <ReplyStats reply={reply} ended={!isRunning} />
-        {!isRunning && reply.text && <CopyButton text={reply.text} label="Copy the answer" />}
-        {children}
+        <div class="buttons">
+          {!isRunning && reply.text && <CopyButton text={reply.text} label="Copy the answer" />}
+          {children}
+        </div>
       </footer>
     </article>
   );

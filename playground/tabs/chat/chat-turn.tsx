@@ -1,5 +1,5 @@
 import { type ComponentChildren, createContext } from "preact";
-import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { onEnter } from "../../components/composer.tsx";
 import { IconButton } from "../../components/icon-button.tsx";
 import { CodeBlock } from "../../components/markdown.tsx";
@@ -82,6 +82,8 @@ function Editor({ initial, onSend, onCancel }: { initial: string; onSend(text: s
   const [text, setText] = useState(initial);
   const field = useRef<HTMLTextAreaElement>(null);
   useLayoutEffect(() => field.current?.focus(), []);
+  // The results follow their end as they grow, which can take the editor out of view.
+  useEffect(() => void field.current?.scrollIntoView({ block: "nearest" }), []);
   useLeaveWarning(text !== initial);
   const send = () => text.trim() !== "" && onSend(text);
   return (
@@ -133,24 +135,21 @@ function StreamingAnswers() {
 }
 
 function Answers({ turn, statuses, children }: { turn: Turn; statuses?: string[]; children?: ComponentChildren }) {
-  const { answers, createdAt } = turn;
-  const lastColumn = answers.findLastIndex(Boolean);
+  const isCompared = turn.answers.length > 1;
   return (
-    <div class="answers">
-      {answers.map((answer, column) =>
-        answer ? (
-          <AnswerView
-            key={column}
-            answer={answer}
-            isCompared={answers.length > 1}
-            progress={statuses && { status: statuses[column], startedAt: createdAt }}
-          >
-            {column === lastColumn && children}
-          </AnswerView>
-        ) : (
-          <div key={column} />
-        ),
-      )}
-    </div>
+    <>
+      <div class="answers">
+        {turn.answers.map((answer, column) => {
+          if (!answer) return <div key={column} />;
+          const progress = statuses && { status: statuses[column], startedAt: turn.createdAt };
+          return (
+            <AnswerView key={column} answer={answer} isCompared={isCompared} progress={progress}>
+              {!isCompared && children}
+            </AnswerView>
+          );
+        })}
+      </div>
+      {isCompared && <div class="buttons">{children}</div>}
+    </>
   );
 }

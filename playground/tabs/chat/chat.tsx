@@ -5,6 +5,7 @@ import { Icon } from "../../components/icon.tsx";
 import { ToolButton } from "../../components/icon-button.tsx";
 import { ModelPicker } from "../../components/model-picker.tsx";
 import { TabLayout } from "../../components/tab-layout.tsx";
+import { useConnection } from "../../hooks/use-connection.ts";
 import { useRequest } from "../../hooks/use-request.ts";
 import { type TabSpec, useSettings } from "../../hooks/use-settings.ts";
 import { useStorage, useStoredJson } from "../../hooks/use-storage.ts";
@@ -32,10 +33,11 @@ const CHAT: TabSpec = {
 };
 
 export function ChatTab() {
+  const { models = [] } = useConnection();
   const settings = useSettings(CHAT);
   const request = useRequest(settings);
   const [isComparing, changeComparing] = useStoredJson("chat.is-comparing", false);
-  const [secondModel = settings.model, setSecondModel] = useStorage("chat.second-model");
+  const [secondModel = "", setSecondModel] = useStorage("chat.second-model");
   const { params } = settings;
   const columns = isComparing ? [params, { ...params, model: secondModel.trim() || undefined }] : [params];
   const conversation = useConversation(columns, request);
@@ -64,12 +66,17 @@ export function ChatTab() {
       if (url) changeImageUrls((others) => [...others, url]);
     }
   }
+  function toggleComparing() {
+    const other = models.find(({ id, kind = "" }) => CHAT.kinds.includes(kind) && id !== settings.model);
+    if (!secondModel) setSecondModel(other?.id ?? settings.model);
+    changeComparing((was) => !was);
+  }
   function open(last?: Turn) {
     request.clear();
     conversation.show(last?.id ?? "");
   }
   function remove(unwanted: Turn[]) {
-    if (unwanted.includes(path[0])) open();
+    if (unwanted.some(({ id }) => id === path[0]?.id)) open();
     void turns.delete(unwanted);
   }
   /** With nothing typed, it is the last request that was sent. */
@@ -90,12 +97,7 @@ export function ChatTab() {
       more={attachments}
     >
       <AttachButton onFiles={onFiles} />
-      <button
-        type="button"
-        class="button toggle"
-        aria-pressed={isComparing}
-        onClick={() => changeComparing((was) => !was)}
-      >
+      <button type="button" class="button toggle" aria-pressed={isComparing} onClick={toggleComparing}>
         <Icon name="compare" />
         Compare
       </button>

@@ -74,10 +74,7 @@ function titleOf({ message }: Turn): string {
 }
 
 function timeOf({ createdAt }: Turn): string {
-  return new Date(createdAt).toLocaleString(undefined, {
-    month: "short",
-    day: "numeric",
-    hour: "numeric",
-    minute: "2-digit",
-  });
+  const time = new Date(createdAt);
+  const isToday = time.toDateString() === new Date().toDateString();
+  return time.toLocaleString(undefined, isToday ? { timeStyle: "short" } : { dateStyle: "medium" });
 }

@@ -39,15 +39,17 @@ export function videoCall(prompt: string, { model, ...fields }: Params): ApiCall
 }
 
 export function useClips(request: RequestState) {
-  const { client } = useConnection();
+  const { client, access } = useConnection();
   const clips = useCollection<Clip>("video");
   // The prompt of a request whose reply has not come. The server may have begun its video all the same.
   const [unanswered, setUnanswered] = useStorage("video.unanswered");
   const isCreating = request.running !== undefined;
 
+  const isReady = access !== undefined && clips.isLoaded;
+
   // Any unfinished video of this key would hold up the next, so it is shown, whoever began it.
   useEffect(() => {
-    if (!clips.isLoaded || isCreating) return;
+    if (!isReady || isCreating) return;
     async function findVideos(signal: AbortSignal) {
       const { data } = await client.get<{ data: Video[] }>(`${PATH}?limit=100`, signal);
       const lost = data.find(({ prompt }) => prompt === unanswered);
@@ -61,7 +63,7 @@ export function useClips(request: RequestState) {
     }
     // A refusal is reported when the user sends something.
     return poll(findVideos, () => {});
-  }, [client, clips.isLoaded, isCreating]);
+  }, [client, isReady, isCreating]);
 
   const create = (prompt: string, params: Params) =>
     request.start("starting", async (_, signal) => {

@@ -53,11 +53,16 @@ export async function axeViolations(page) {
     .flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
 }
 
+export async function showTab(page, name) {
+  await page.getByRole("link", { name, exact: true }).click();
+  return waitForVisible(page.getByRole("region", { name, exact: true }));
+}
+
 /** Fills the shown tab's fields by their labels, and sends the prompt with the keyboard. */
 export async function send(page, prompt, fields = {}) {
   const tab = page.getByRole("region");
   for (const [label, value] of Object.entries(fields)) await tab.getByLabel(label, { exact: true }).fill(`${value}`);
-  await tab.getByLabel(/^(Message|Prompt)$/).fill(prompt);
+  await tab.getByLabel(/^(Message|Prompt|Query)$/).fill(prompt);
   await page.keyboard.press("Enter");
 }
 
