@@ -57,7 +57,7 @@ function CheckedModel({ model, kinds }: Omit<SummaryProps, "isTyping">) {
   }
   const facts = report ? [verdict.text, report.kind, sizeOf(report.downloadBytes), engineOf(report)] : [verdict.text];
   const line = download ? `Downloading · ${progressOf(download)}` : facts.filter(Boolean).join(" · ");
-  const tone = problem || verdict.reason ? "bad" : report?.stored ? "good" : "idle";
+  const tone = problem || verdict.reason ? "bad" : download ? "busy" : "good";
   return (
     <>
       <button type="button" class="facts" aria-haspopup="dialog" onClick={() => showDetails(true)}>

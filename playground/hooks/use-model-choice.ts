@@ -55,7 +55,7 @@ export function useOffers({ id, kinds, suggestions }: ModelChoice, isWanted: boo
     return report?.here.engine && !report.gated ? { name, detail: `Suggested · ${sizeOf(report.downloadBytes)}` } : [];
   });
   return [
-    ...(start ? [{ name: start, detail: "Default" }] : []),
+    ...(start ? [{ name: start, detail: "The server's default" }] : []),
     ...served.map(({ id, size_bytes }) => ({
       name: id,
       detail: size_bytes === undefined ? "On this server" : `Stored · ${sizeOf(size_bytes)}`,

@@ -58,16 +58,17 @@ export function usePolling({ reload, error }: Resource<unknown>, intervalMs: num
   const isOn = intervalMs !== undefined && !isRefusal(error);
   useEffect(() => {
     if (!isOn) return;
-    let isStopped = false;
+    const stopped = new AbortController();
     const poll = async () => {
       const startedAt = performance.now();
       if (!document.hidden) await reload();
       const restMs = Math.min(10 * intervalMs, (performance.now() - startedAt) / BUSY_SHARE);
-      if (!isStopped) timer = setTimeout(poll, Math.max(intervalMs, restMs));
+      if (!stopped.signal.aborted) timer = setTimeout(poll, Math.max(intervalMs, restMs));
     };
     let timer = setTimeout(poll, intervalMs);
+    document.addEventListener("visibilitychange", () => document.hidden || reload(), { signal: stopped.signal });
     return () => {
-      isStopped = true;
+      stopped.abort();
       clearTimeout(timer);
     };
   }, [reload, isOn, intervalMs]);

@@ -75,7 +75,7 @@ test("a site that the user opens cannot redirect to a model, though the user can
 
 test("another site's link opens the playground, which works", async () => {
   const page = await open(stranger.url.replace("127.0.0.1", "localhost"));
-  await page.evaluate((url) => location.assign(url), `${server.url}/#store`);
+  await page.evaluate((url) => location.assign(url), `${server.url}/#server`);
   await page.getByText("The store is empty").waitFor();
 });
 

@@ -53,8 +53,8 @@ async function call(path, body, key = ADMIN) {
   return (await fetch(server.url + path, { ...init, ...bearing(key) })).json();
 }
 
-const openAs = (key, tab, options) =>
-  open(`${server.url}/#${tab}`, { beforeLoad: `sessionStorage["pilotlight.key"] = "${key}"`, ...options });
+const keeping = (key) => `if (location.host) sessionStorage["pilotlight.key"] = "${key}"`;
+const openAs = (key, tab, options) => open(`${server.url}/#${tab}`, { beforeLoad: keeping(key), ...options });
 
 async function openScripted(options, tab, pageOptions) {
   const { url, close } = await listen(getRequestListener(scriptedApp(options).app.fetch));
@@ -100,7 +100,9 @@ test("any name or address shows what check knows, and no weight is fetched", asy
   ]) {
     await pickerOf(page).fill(name);
     await page.keyboard.press("Tab");
-    await summary(page, line).waitFor();
+    await expect
+      .poll(() => page.locator(".facts:visible").allTextContents(), { timeout: 10_000 })
+      .toEqual([expect.stringMatching(line)]);
     expect(await summary(page, "Download").count()).toBe(name.endsWith(FITS) ? 1 : 0);
   }
   await press(summary(page, /^Fits/));
@@ -217,7 +219,7 @@ test("usage is drawn by the day, and a key that is no administrator's is shown o
   expect(heights.filter((height) => height !== "0%")).toEqual(["15%", "45%"]);
   expect(await axeViolations(page)).toEqual([]);
 
-  await page.addInitScript(`sessionStorage["pilotlight.key"] = "${ADMIN}"`);
+  await page.addInitScript(keeping(ADMIN));
   await page.reload();
   await show(page, "Key");
   await rowOf(page, "Usage", "bob").waitFor();
@@ -269,7 +271,10 @@ test("a store of 1,000 models costs a page of rows, and a listing that has not c
     const everything = { subtree: true, childList: true, attributes: true, characterData: true };
     new MutationObserver((records) => (window.mutations += records.length)).observe(document.body, everything);
   });
-  await (await page.waitForResponse("**/v1/models")).finished();
+  // Coming back to the page has it list the store at once. The listing after that is its own idea.
+  const listed = page.waitForResponse("**/v1/models");
+  await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+  await (await listed).finished();
   models.unshift(entryOf(MARKUP));
   await rowOf(page, "Store", MARKUP).waitFor();
   // A row came and one went, and two counts changed.

@@ -108,14 +108,14 @@ export function Batches() {
   );
 }
 
-const nameOf = ({ id, metadata }: Batch) => metadata?.file_name ?? id;
+const nameOf = ({ id, metadata }: Batch) => metadata?.file_name ?? `batch_…${id.slice(-8)}`;
 
 function titleOf(batch: Batch) {
   const [problem] = batch.errors?.data ?? [];
   return (
     <>
       <bdi title={batch.id}>{nameOf(batch)}</bdi>
-      <small>{batch.endpoint}</small>
+      <small class="detail">{batch.endpoint}</small>
       {problem && <small class="failure">{problem.message}</small>}
     </>
   );
@@ -127,8 +127,8 @@ function progressOf(batch: Batch) {
     <>
       <small>
         {exact(completed)} of {exact(total)}
-        {failed > 0 && `, ${exact(failed)} failed`}
       </small>
+      {failed > 0 && <small>{exact(failed)} failed</small>}
       {TONES[batch.status] === "busy" && (
         <progress value={completed + failed} max={total || 1} aria-label={`Progress of ${nameOf(batch)}`} />
       )}

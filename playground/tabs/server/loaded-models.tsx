@@ -44,6 +44,7 @@ export function LoadedModels({ hasWorkers }: Access) {
         <>
           {row.model}
           <small>{placeOf(row)}</small>
+          <div class="phone-state">{stateOf(row)}</div>
         </>
       ),
     },
