@@ -17,6 +17,7 @@ const MAX_OPTIONS = 50;
 export function ModelPicker({ model, setModel, label = "Model", ...choice }: ModelPickerProps) {
   const listId = useId();
   const list = useRef<HTMLDivElement>(null);
+  const input = useRef<HTMLInputElement>(null);
   const { catalog } = useConnection();
   const [menu, setMenu] = useState<{ filter: string; active: number }>();
   const active = menu?.active ?? -1;
@@ -24,6 +25,10 @@ export function ModelPicker({ model, setModel, label = "Model", ...choice }: Mod
   const offers = useOffers(choice, menu !== undefined).filter(({ name }) => matches(name));
   const options = offers.slice(0, MAX_OPTIONS);
   useLayoutEffect(() => list.current?.children[active]?.scrollIntoView({ block: "nearest" }), [active]);
+  // The server's default may arrive while the field has the focus. What is typed next must not be added to it.
+  useLayoutEffect(() => {
+    if (!menu?.filter && input.current?.matches(":focus")) input.current.select();
+  }, [model]);
 
   function open(filter: string, active = -1) {
     if (!menu) void catalog.reload();
@@ -50,6 +55,7 @@ export function ModelPicker({ model, setModel, label = "Model", ...choice }: Mod
     <div class="picker">
       <div class="picker-field">
         <input
+          ref={input}
           role="combobox"
           aria-label={label}
           aria-autocomplete="list"

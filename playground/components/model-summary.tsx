@@ -37,7 +37,7 @@ export function ModelSummary({ model, kinds, isTyping }: SummaryProps) {
 function CheckedModel({ model, kinds }: Omit<SummaryProps, "isTyping">) {
   const { client, models, access, downloads, refresh } = useConnection();
   const { data: report, error, reload } = useResource<ModelReport>(client, checkPath(model));
-  useEffect(() => void (report && reload()), [models?.length]);
+  useEffect(() => void (report && reload()), [models]);
   const [showsDetails, showDetails] = useState(false);
   const action = useAction(() => refresh().then(reload));
   if (!report && !error) return <span class="hint">Checking…</span>;
@@ -66,7 +66,7 @@ function CheckedModel({ model, kinds }: Omit<SummaryProps, "isTyping">) {
       </button>
       {(download || mayStart) && (
         <button type="button" class="link" aria-disabled={action.isBusy} onClick={startOrCancel}>
-          {download ? "Cancel" : action.isBusy ? "Starting…" : "Download"}
+          {download ? "Cancel" : action.isBusy ? "One moment…" : "Download"}
         </button>
       )}
       {download && <progress value={download.doneBytes} max={download.totalBytes || 1} aria-label="Download" />}

@@ -48,7 +48,7 @@ async function server() {
     },
     async expectFinished() {
       slow.finish();
-      await until(async () => (await store.list()).length === 1);
+      await until(() => store.find(parseHubName(MODEL)));
       await expectStored(store, MODEL, FILES);
     },
   };

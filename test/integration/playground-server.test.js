@@ -83,7 +83,7 @@ test("a tab begins with the served model of its kind, and offers the stored ones
   await pickerOf(page).press("ArrowDown");
   await Promise.all([(await refusal).finished(), page.getByRole("option", { name: FITS }).waitFor()]);
   expect(await axeViolations(page)).toEqual([]);
-  expect(await page.getByRole("option").locator("span").allTextContents()).toEqual(["acme/tiny", "acme/other", FITS]);
+  expect(await page.getByRole("listbox").locator("span").allTextContents()).toEqual(["acme/tiny", "acme/other", FITS]);
   for (const key of ["ArrowDown", "Enter"]) await page.keyboard.press(key);
   expect(await pickerOf(page).inputValue()).toBe("acme/other");
 });
@@ -164,7 +164,7 @@ test("a model is warmed and stopped with the keyboard, and is listed with its pl
   await press(button(page.getByRole("dialog"), "Warm"));
   await gone(page.getByRole("dialog"));
   const row = rowOf(page, "Loaded models", "acme/other");
-  await row.getByText(/^Held until/).waitFor();
+  await row.getByRole("cell", { name: /Held until/ }).waitFor();
   expect(await row.textContent()).toMatch(/CPU · \w+ · Built-in engine.*\d [kMG]B/);
   expect(await axeViolations(page)).toEqual([]);
   await button(row, "Stop acme/other").press("Enter");
@@ -287,7 +287,7 @@ test("a store of 1,000 models costs a page of rows, and a listing that has not c
   await goTo(page, "Chat");
   await pickerOf(page).click();
   await page.getByText("Type to search 951 more.").waitFor();
-  expect(await page.getByRole("option").count()).toBe(50);
+  expect(await page.getByRole("listbox").getByRole("option").count()).toBe(50);
 });
 
 test("a choice of model outlasts a reload, but not a server that is started with another", async () => {

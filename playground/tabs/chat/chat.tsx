@@ -27,6 +27,7 @@ const CHAT: TabSpec = {
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "Qwen/Qwen2.5-0.5B-Instruct",
     "Qwen/Qwen3-1.7B",
+    "Qwen/Qwen3-8B",
     "HuggingFaceTB/SmolVLM-256M-Instruct",
   ],
   fields: CHAT_FIELDS,
