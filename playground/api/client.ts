@@ -1,6 +1,6 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { type ApiCall, formFields } from "./call.ts";
-import { newRequestId, onLeaving } from "./cancel.ts";
+import { newId } from "./id.ts";
 
 /** The server's own refusal or failure, as opposed to a network's. */
 export class ApiError extends Error {
@@ -53,28 +53,48 @@ export class ApiClient {
 
   /** The whole reply to a job, which is cancelled if `signal` fires or the page is left. */
   async json<Body>(call: ApiCall, signal: AbortSignal): Promise<Body> {
-    const id = newRequestId();
-    const stopListening = onLeaving(signal, () => this.notify("POST", `/requests/${id}/cancel`));
+    const job = this.#watch(signal);
     try {
-      return await (await this.post(call, signal, id)).json();
+      return await (await this.post(call, signal, job.id)).json();
+    } catch (error) {
+      throw job.failed(error);
     } finally {
-      stopListening();
+      job.ended();
     }
-  }
-
-  /** Sends a request that outlives the page, and whose answer nobody reads. */
-  notify(method: string, path: string): void {
-    fetch(path, { method, headers: this.#headers, keepalive: true }).catch(() => {});
   }
 
   async *events<Event>(call: ApiCall, signal: AbortSignal, onStatus: OnStatus): AsyncGenerator<Event> {
-    const id = newRequestId();
-    const stopListening = onLeaving(signal, () => this.notify("POST", `/requests/${id}/cancel`));
+    const job = this.#watch(signal);
     try {
-      yield* this.#eventsOf<Event>(await this.post(call, signal, id), onStatus);
+      yield* this.#eventsOf<Event>(await this.post(call, signal, job.id), onStatus);
+    } catch (error) {
+      throw job.failed(error);
     } finally {
-      stopListening();
+      job.ended();
     }
+  }
+
+  /** On AWS a server never learns that its client has left, so the page cancels a job by its id. */
+  #watch(signal: AbortSignal) {
+    const id = newId();
+    const watching = new AbortController();
+    const cancel = () => {
+      if (watching.signal.aborted) return;
+      watching.abort();
+      // With `keepalive` the request outlives the page.
+      fetch(`/requests/${id}/cancel`, { method: "POST", headers: this.#headers, keepalive: true }).catch(() => {});
+    };
+    signal.addEventListener("abort", cancel, { signal: watching.signal });
+    addEventListener("pagehide", cancel, { signal: watching.signal });
+    return {
+      id,
+      ended: () => watching.abort(),
+      failed(error: unknown) {
+        // A browser that leaves the page may break off its requests before it sends `pagehide`.
+        if (!(error instanceof ApiError)) cancel();
+        return error;
+      },
+    };
   }
 
   async *#eventsOf<Event>({ body, status }: Response, onStatus: OnStatus): AsyncGenerator<Event> {

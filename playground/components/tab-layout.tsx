@@ -59,7 +59,7 @@ export function TabLayout(props: TabLayoutProps) {
     requestAnimationFrame(() => {
       const control = find(`.fields [name="${failure.field}"]`);
       control?.focus();
-      control?.parentElement?.scrollIntoView({ block: "nearest" });
+      control?.nextElementSibling?.scrollIntoView({ block: "nearest" });
     });
   }, [failure]);
 

@@ -1,5 +1,5 @@
 import { createStore, delMany, getMany, set, type UseStore, values } from "idb-keyval";
-import { newRequestId } from "../api/cancel.ts";
+import { newId } from "../api/id.ts";
 import { unsavedWork } from "./unsaved-work.ts";
 
 export interface Stored {
@@ -9,7 +9,7 @@ export interface Stored {
 }
 
 export function newRecord(): Stored {
-  return { id: newRequestId(), createdAt: Date.now() };
+  return { id: newId(), createdAt: Date.now() };
 }
 
 const CHECKPOINT_MS = 500;

@@ -6,7 +6,16 @@ import sharp from "sharp";
 import { expect, onTestFinished, test } from "vitest";
 import { PilotlightError } from "../../layers/core/errors.ts";
 import { fileParts } from "../../layers/core/media-job.ts";
-import { axeViolations, button, PHONE, send, showTab, tabTo, waitForVisible } from "../support/servers/browser.js";
+import {
+  axeViolations,
+  button,
+  PHONE,
+  pickerOf,
+  send,
+  showTab,
+  tabTo,
+  waitForVisible,
+} from "../support/servers/browser.js";
 import { listen } from "../support/servers/listen.js";
 import {
   ACCEPTED,
@@ -132,7 +141,7 @@ test("by keyboard alone: a key is asked for, a model is picked, and the curl com
   await enter("sk-right");
   await page.getByRole("dialog").waitFor({ state: "hidden" });
 
-  await tabTo(page.getByRole("combobox"));
+  await tabTo(pickerOf(page));
   await keyboard.type("tiny");
   await page.getByRole("option", { name: "Acme/Tiny" }).waitFor();
   for (const key of ["ArrowDown", "Enter"]) await keyboard.press(key);
@@ -291,10 +300,7 @@ test("a picture can be dropped anywhere, and the wait for its answer says what t
 });
 
 test("the errors for a wrong key go, in every tab, once the right one is given", async () => {
-  const { page } = await playground(
-    { apiKeys: ["sk-right"] },
-    { beforeLoad: `sessionStorage["pilotlight.key"] = "old"` },
-  );
+  const { page } = await playground({ apiKeys: ["sk-right"] }, { key: "old" });
   const dialog = page.getByRole("dialog", { name: "API key" });
   for (const name of ["Image", "Chat"]) {
     await button(dialog, "Close").click();
@@ -315,7 +321,7 @@ test("a bad parameter is explained beside its field, which a phone opens without
   const refusal = new PilotlightError("invalid_request", "max_tokens: This model has room for 9.", {
     param: "max_tokens",
   });
-  const script = (emit, signal, job) => (job.maxTokens ? Promise.reject(refusal) : saying("Hi")(emit));
+  const script = (emit, _, job) => (job.maxTokens ? Promise.reject(refusal) : saying("Hi")(emit));
   const { page, jobs } = await playground({ script }, PHONE);
   const tab = page.getByRole("region");
   const [message, toggle] = [tab.getByLabel("Message", { exact: true }), button(page, "Parameters")];
@@ -458,7 +464,10 @@ test("a tab offers the server's models of its kind, and those whose kind is unkn
   const models = [["acme/chat", "text"], ["acme/draw", "image"], ["acme/other"]];
   const backend = { models: async () => models.map(([id, kind]) => ({ id, kind, createdAt: new Date(0) })) };
   const { page } = await playground({ backend });
-  await page.getByRole("combobox").fill("acme");
+  await pickerOf(page).fill("acme");
   await page.getByRole("option", { name: "acme/other" }).waitFor();
-  expect(await page.getByRole("option").locator("span").allTextContents()).toEqual(["acme/chat", "acme/other"]);
+  expect(await page.getByRole("listbox").getByRole("option").locator("span").allTextContents()).toEqual([
+    "acme/chat",
+    "acme/other",
+  ]);
 });

@@ -70,7 +70,7 @@ test("by keyboard, a turn is edited and answered again, and each version keeps w
 });
 
 test("side by side, each model sees its own answers and its own tool's result, and one may fail alone", async () => {
-  function script(emit, signal, job) {
+  function script(emit, _, job) {
     const { content } = messagesOf(job).at(-1);
     if (job.model === "acme/b" && content === "Weather?") return playing(...callingAnswer("get_weather"))(emit);
     if (job.model === "acme/a" && content === "Thanks") throw new PilotlightError("model_crashed", "It ended.");
@@ -362,10 +362,7 @@ test("the code that is copied, in each language, sends the very request that the
     return echo(emit, signal, job);
   }
   const key = "sk-$ec'ret";
-  const { page, jobs } = await playground(
-    { script, apiKeys: [key] },
-    { beforeLoad: `sessionStorage["pilotlight.key"] = "${key}"` },
-  );
+  const { page, jobs } = await playground({ script, apiKeys: [key] }, { key });
   const folder = newFolder();
   const fileName = `-a;type=b, "c" \\ '$(touch pwned)'.mp3`;
   writeFileSync(join(folder, fileName), "sound");

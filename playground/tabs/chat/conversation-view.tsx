@@ -4,7 +4,7 @@ import { CodeDialog } from "../../components/code-dialog.tsx";
 import type { RequestState } from "../../hooks/use-request.ts";
 import { ChatTurn, Streaming, type TurnActions } from "./chat-turn.tsx";
 import { ToolResults } from "./tool-results.tsx";
-import { callsOfTurn, groupBy, type Input, newestAfter, placeOf } from "./turns.ts";
+import { callsOfTurn, groupBy, type Input, newestAfter, placeOf, type Turn } from "./turns.ts";
 import type { Conversation } from "./use-conversation.ts";
 
 export function ConversationView({ conversation, request }: { conversation: Conversation; request: RequestState }) {
@@ -24,22 +24,11 @@ export function ConversationView({ conversation, request }: { conversation: Conv
 
   const isBusy = request.running !== undefined;
   const streamingId = turns.streaming?.id;
-  // Preact skips an element that it has seen before, so a key press or a token costs the same at any length.
-  const log = useMemo(() => {
-    const versions = groupBy(turns.items, placeOf);
-    return (
-      <div class="conversation" role="log">
-        {path.map((turn, depth) => (
-          <ChatTurn
-            key={depth}
-            {...{ turn, depth, isBusy, actions }}
-            versions={versions.get(placeOf(turn)) ?? []}
-            isStreaming={turn.id === streamingId}
-          />
-        ))}
-      </div>
-    );
-  }, [path, isBusy, streamingId]);
+  // Preact skips a component whose element it has seen before, so a key press or a token costs the same at any length.
+  const log = useMemo(
+    () => <Log {...{ path, isBusy, streamingId, actions }} turns={turns.items} />,
+    [path, isBusy, streamingId],
+  );
 
   const last = path.at(-1);
   return (
@@ -50,5 +39,30 @@ export function ConversationView({ conversation, request }: { conversation: Conv
       )}
       {shownCalls && <CodeDialog calls={shownCalls} onClose={() => showCalls(undefined)} />}
     </Streaming.Provider>
+  );
+}
+
+interface LogProps {
+  path: Turn[];
+  /** All that are kept, among which are the other versions. */
+  turns: Turn[];
+  isBusy: boolean;
+  streamingId: string | undefined;
+  actions: TurnActions;
+}
+
+function Log({ path, turns, isBusy, streamingId, actions }: LogProps) {
+  const versions = groupBy(turns, placeOf);
+  return (
+    <div class="conversation" role="log">
+      {path.map((turn, depth) => (
+        <ChatTurn
+          key={depth}
+          {...{ turn, depth, isBusy, actions }}
+          versions={versions.get(placeOf(turn)) ?? []}
+          isStreaming={turn.id === streamingId}
+        />
+      ))}
+    </div>
   );
 }

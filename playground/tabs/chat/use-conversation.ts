@@ -1,5 +1,6 @@
 import { useMemo, useRef, useState } from "preact/hooks";
 import type { Params } from "../../api/fields.ts";
+import { newId } from "../../api/id.ts";
 import { EMPTY_REPLY, hasBegun, streamReply } from "../../api/text.ts";
 import { type RequestState, statusOf } from "../../hooks/use-request.ts";
 import { useCollection, useStorage } from "../../hooks/use-storage.ts";
@@ -31,7 +32,7 @@ export function useConversation(columns: Params[], request: RequestState) {
       ...input,
       // A turn sorts after its parent, even if the clock is set back.
       createdAt: Math.max(record.createdAt, (parent?.createdAt ?? 0) + 1),
-      conversationId: path[0]?.conversationId ?? newRecord().id,
+      conversationId: path[0]?.conversationId ?? newId(),
       parentId: parent?.id,
       answers: blankAnswers(columns, input, parent),
     };

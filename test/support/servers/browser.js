@@ -10,7 +10,7 @@ export function browserPages(flags = []) {
   });
   afterAll(() => browser?.close());
 
-  return async (url, { beforeLoad, ...options } = {}) => {
+  return async (url, { beforeLoad, key, ...options } = {}) => {
     const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"], ...options });
     context.setDefaultTimeout(120_000);
     const faults = [];
@@ -21,6 +21,9 @@ export function browserPages(flags = []) {
       expect(faults).toEqual([]);
     });
     if (beforeLoad) await context.addInitScript(beforeLoad);
+    // A new page is blank at first, and has no storage.
+    if (key)
+      await context.addInitScript((given) => location.host && sessionStorage.setItem("pilotlight.key", given), key);
     const page = await context.newPage();
     await page.goto(url);
     return page;
@@ -28,6 +31,8 @@ export function browserPages(flags = []) {
 }
 
 export const PHONE = { viewport: { width: 360, height: 700 }, hasTouch: true, isMobile: true };
+
+export const pickerOf = (page) => page.getByRole("combobox", { name: "Model", exact: true });
 
 export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
 
