@@ -161,12 +161,14 @@ export function createApp(options: AppOptions): Hono {
     return bodyLimit({ maxSize, onError: () => refuseLargeBody(maxSize) })(context, next);
   });
   ROUTES.filter((route) => !route.isPublic).forEach(register);
+  // The Hub cannot tell what an upstream server's model is, nor whether it runs there.
+  const checkModel = options.management && options.checkModel;
   app.get("/playground/models", async (context) =>
-    context.json(await playgroundModels(resolver, callerOf(context), options.checkModel)),
+    context.json(await playgroundModels(resolver, callerOf(context), checkModel)),
   );
   app.get("/playground/access", async (context) => {
     const caller = callerOf(context);
-    return context.json(await playgroundAccess(caller, keyManagerOf(caller), options.management));
+    return context.json(await playgroundAccess(caller, keyManagerOf(caller), options.management, checkModel));
   });
   if (metrics) {
     app.get("/metrics", (context) => {

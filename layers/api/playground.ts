@@ -78,11 +78,13 @@ export async function playgroundAccess(
   caller: Caller,
   keys: KeyManager,
   management?: ModelManagement,
+  check?: CheckModel,
 ): Promise<object> {
   const { name, isAdmin, models, tokensPerDay, concurrency } = caller;
   return {
     caller: caller === ANONYMOUS ? undefined : { name, admin: isAdmin, models, tokensPerDay, concurrency },
     admin: isAdmin,
+    checksModels: check !== undefined,
     managesModels: isAdmin && management !== undefined,
     hasWorkers: isAdmin && management?.workers !== undefined,
     whyKeysAreReadOnly: isAdmin ? await keys.whyReadOnly() : undefined,

@@ -15,7 +15,7 @@ export function KeyDialog() {
     const newKey = typed.trim();
     try {
       // A blank key is not checked with the server: it clears the one that was set.
-      if (newKey) await new ApiClient(newKey, () => {}).get("/playground/models");
+      if (newKey) await new ApiClient(newKey, () => {}).get("/playground/access");
       setKey(newKey);
       dialog?.close();
     } catch (thrown) {

@@ -29,7 +29,7 @@ export function ModelSummary({ model, kinds, isTyping }: SummaryProps) {
   const isWhole = !isTyping || (paused === model && /\/./.test(model));
   return (
     <div ref={element} class="model-summary">
-      {access && isShown && isWhole && model && <CheckedModel key={model} model={model} kinds={kinds} />}
+      {access?.checksModels && isShown && isWhole && model && <CheckedModel key={model} model={model} kinds={kinds} />}
     </div>
   );
 }

@@ -20,6 +20,7 @@ export interface Access {
   /** Absent on a server without keys. */
   caller?: KeyLimits;
   admin: boolean;
+  checksModels: boolean;
   managesModels: boolean;
   hasWorkers: boolean;
   whyKeysAreReadOnly?: string;

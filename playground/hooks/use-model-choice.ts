@@ -37,13 +37,13 @@ const MAX_CHECKS = 10;
 
 /** The server's default, its other models of the tab's kinds, and the suggestions that it can run, in this order. */
 export function useOffers({ id, kinds, suggestions }: ModelChoice, isWanted: boolean): Offer[] {
-  const { defaults, models = [] } = useConnection();
+  const { access, defaults, models = [] } = useConnection();
   const start = defaults?.[id];
   const listed = new Set(models.map((model) => model.id.toLowerCase()));
   const suggested = suggestions.filter((name) => name !== start && !listed.has(name.toLowerCase()));
   // An alias of a model that is not stored yet is listed without a kind.
   const aliases = models.filter(({ kind, commit }) => !kind && !commit).map((model) => model.id);
-  const reports = useReports(isWanted ? [...suggested, ...aliases].slice(0, MAX_CHECKS) : []);
+  const reports = useReports(isWanted && access?.checksModels ? [...suggested, ...aliases].slice(0, MAX_CHECKS) : []);
   if (!isWanted) return [];
 
   function isOfKind({ id, commit, kind = reports.get(id)?.kind }: ModelEntry): boolean {

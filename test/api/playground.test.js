@@ -37,9 +37,17 @@ test.each([
 test("each tab begins with the first served model of its kind, and a folder goes by its id", async () => {
   const kinds = { "acme/draw": "image", tuned: "vision", "acme/text": "text", "acme/rank": "rerank" };
   const names = { served: ["acme/draw", "./out/tuned", "acme/text", "acme/rank"], paths: [["./out/tuned", "tuned"]] };
-  const { app } = scriptedApp({ names, checkModel: async (model) => ({ kind: kinds[model] }) });
+  const { app } = scriptedApp({ names, management: {}, checkModel: async (model) => ({ kind: kinds[model] }) });
   const models = await (await app.request("/playground/models")).json();
   expect(models).toEqual({ chat: "tuned", completion: "tuned", image: "acme/draw", rerank: "acme/rank" });
+});
+
+test("the Hub is not asked about the models of an upstream server", async () => {
+  const checked = [];
+  const { app } = scriptedApp({ names: { served: ["theirs"] }, checkModel: async (model) => checked.push(model) });
+  expect(await (await app.request("/playground/models")).json()).toMatchObject({ chat: "theirs" });
+  expect(await (await app.request("/playground/access")).json()).toMatchObject({ checksModels: false });
+  expect(checked).toEqual([]);
 });
 
 test.each([

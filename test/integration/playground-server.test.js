@@ -53,13 +53,15 @@ async function call(path, body, key = ADMIN) {
   return (await fetch(server.url + path, { ...init, ...bearing(key) })).json();
 }
 
+/** The page's polls come five times as often. */
+const HURRY = "{ const set = setTimeout; setTimeout = (call, ms, ...rest) => set(call, ms / 5, ...rest); }";
 const keeping = (key) => `if (location.host) sessionStorage["pilotlight.key"] = "${key}"`;
-const openAs = (key, tab, options) => open(`${server.url}/#${tab}`, { beforeLoad: keeping(key), ...options });
+const openAs = (key, tab, options) => open(`${server.url}/#${tab}`, { beforeLoad: HURRY + keeping(key), ...options });
 
 async function openScripted(options, tab, pageOptions) {
   const { url, close } = await listen(getRequestListener(scriptedApp(options).app.fetch));
   onTestFinished(close);
-  return open(`${url}/#${tab}`, pageOptions);
+  return open(`${url}/#${tab}`, { beforeLoad: HURRY, ...pageOptions });
 }
 
 const show = (page, view) => page.getByRole("radio", { name: view, exact: true }).check();
@@ -271,10 +273,7 @@ test("a store of 1,000 models costs a page of rows, and a listing that has not c
     const everything = { subtree: true, childList: true, attributes: true, characterData: true };
     new MutationObserver((records) => (window.mutations += records.length)).observe(document.body, everything);
   });
-  // Coming back to the page has it list the store at once. The listing after that is its own idea.
-  const listed = page.waitForResponse("**/v1/models");
-  await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
-  await (await listed).finished();
+  await (await page.waitForResponse("**/v1/models")).finished();
   models.unshift(entryOf(MARKUP));
   await rowOf(page, "Store", MARKUP).waitFor();
   // A row came and one went, and two counts changed.
