@@ -151,7 +151,7 @@ async function createBatch(client: ApiClient, file: File): Promise<void> {
   const { id } = await (await client.post({ path: "/v1/files", body: { purpose: "batch" }, file })).json();
   const metadata = { file_name: file.name.slice(0, METADATA_LENGTH) };
   await client.post({ path: "/v1/batches", body: { input_file_id: id, endpoint, metadata } }).catch((error) => {
-    client.notify("DELETE", `/v1/files/${id}`);
+    client.post({ method: "DELETE", path: `/v1/files/${id}` }).catch(() => {});
     throw error;
   });
 }
