@@ -63,6 +63,11 @@ export class ApiClient {
     }
   }
 
+  /** Sends a request that outlives the page, and whose answer nobody reads. */
+  notify(method: string, path: string): void {
+    fetch(path, { method, headers: this.#headers, keepalive: true }).catch(() => {});
+  }
+
   async *events<Event>(call: ApiCall, signal: AbortSignal, onStatus: OnStatus): AsyncGenerator<Event> {
     const job = this.#watch(signal);
     try {
@@ -81,8 +86,7 @@ export class ApiClient {
     const cancel = () => {
       if (watching.signal.aborted) return;
       watching.abort();
-      // With `keepalive` the request outlives the page.
-      fetch(`/requests/${id}/cancel`, { method: "POST", headers: this.#headers, keepalive: true }).catch(() => {});
+      this.notify("POST", `/requests/${id}/cancel`);
     };
     signal.addEventListener("abort", cancel, { signal: watching.signal });
     addEventListener("pagehide", cancel, { signal: watching.signal });

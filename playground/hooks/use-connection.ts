@@ -5,7 +5,7 @@ import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { ApiClient } from "../api/client.ts";
 import type { Download, ModelEntry } from "../api/models.ts";
 import { usePolling, useResource } from "./use-resource.ts";
-import { useStorage } from "./use-storage.ts";
+import { THIS_TAB_ONLY, useStorage } from "./use-storage.ts";
 
 export interface KeyLimits {
   name: string;
@@ -30,7 +30,7 @@ const DOWNLOAD_POLL_MS = 1000;
 
 export function useConnectionState() {
   // The key is forgotten when the browser's tab closes.
-  const [key, setKey] = useStorage("key", ["sessionStorage"]);
+  const [key, setKey] = useStorage("key", THIS_TAB_ONLY);
   const [keyDialogOpen, setKeyDialogOpen] = useState(false);
   const client = useMemo(() => new ApiClient(key ?? "", () => setKeyDialogOpen(true)), [key]);
 

@@ -9,6 +9,9 @@ type Area = "sessionStorage" | "localStorage";
 /** Each of the browser's tabs keeps its own value, and a new tab begins with the latest. */
 const BOTH_AREAS: Area[] = ["sessionStorage", "localStorage"];
 
+/** For what is secret or large, or soon of no use. */
+export const THIS_TAB_ONLY: Area[] = ["sessionStorage"];
+
 /** A string, which is undefined until it has been set. */
 export function useStorage(name: string, areas = BOTH_AREAS): [string | undefined, (value: string) => void] {
   const key = `pilotlight.${name}`;

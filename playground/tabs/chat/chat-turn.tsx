@@ -3,7 +3,7 @@ import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact
 import { onEnter } from "../../components/composer.tsx";
 import { IconButton } from "../../components/icon-button.tsx";
 import { CodeBlock } from "../../components/markdown.tsx";
-import { useLeaveWarning } from "../../hooks/use-storage.ts";
+import { THIS_TAB_ONLY, useStorage } from "../../hooks/use-storage.ts";
 import { AnswerView } from "./answer.tsx";
 import type { Input, Turn, UserMessage } from "./turns.ts";
 
@@ -37,8 +37,10 @@ export function ChatTurn({ turn, depth, versions, isStreaming, isBusy, actions }
     setEditedId(undefined);
     inputButtons.current?.querySelector<HTMLElement>(":scope > :last-child")?.focus();
   }
-  function sendEdit(text: string) {
-    if (message && actions.resend(depth, { message: { ...message, text } })) setEditedId(undefined);
+  function sendEdit(text: string): boolean {
+    const isSent = actions.resend(depth, { message: { text, imageUrls: message?.imageUrls ?? [] } });
+    if (isSent) setEditedId(undefined);
+    return isSent;
   }
 
   const answerButtons = (
@@ -50,7 +52,9 @@ export function ChatTurn({ turn, depth, versions, isStreaming, isBusy, actions }
   return (
     <div class={answers.length > 1 ? "turn compared" : "turn"}>
       {message && editedId !== turn.id && <Message {...message} />}
-      {message && editedId === turn.id && <Editor initial={message.text} onSend={sendEdit} onCancel={stopEditing} />}
+      {message && editedId === turn.id && (
+        <Editor turnId={turn.id} initial={message.text} onSend={sendEdit} onCancel={stopEditing} />
+      )}
       {results?.flat().map((result, index) => (
         <CodeBlock key={index} title="The tool's result" code={result} />
       ))}
@@ -78,14 +82,24 @@ function Message({ text, imageUrls }: UserMessage) {
   );
 }
 
-function Editor({ initial, onSend, onCancel }: { initial: string; onSend(text: string): void; onCancel(): void }) {
-  const [text, setText] = useState(initial);
+interface EditorProps {
+  turnId: string;
+  initial: string;
+  /** Gives false if it cannot be sent now. */
+  onSend(text: string): boolean;
+  onCancel(): void;
+}
+
+/** An edit that is left unsent is there again when the editor is next opened. */
+function Editor({ turnId, initial, onSend, onCancel }: EditorProps) {
+  const [text = initial, setText] = useStorage(`chat.edit.${turnId}`, THIS_TAB_ONLY);
   const field = useRef<HTMLTextAreaElement>(null);
   useLayoutEffect(() => field.current?.focus(), []);
   // The results follow their end as they grow, which can take the editor out of view.
   useEffect(() => void field.current?.scrollIntoView({ block: "nearest" }), []);
-  useLeaveWarning(text !== initial);
-  const send = () => text.trim() !== "" && onSend(text);
+  function send() {
+    if (text.trim() !== "" && onSend(text)) setText(initial);
+  }
   return (
     <div class="composer">
       <textarea

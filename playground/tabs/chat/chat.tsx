@@ -8,7 +8,7 @@ import { TabLayout } from "../../components/tab-layout.tsx";
 import { useConnection } from "../../hooks/use-connection.ts";
 import { useRequest } from "../../hooks/use-request.ts";
 import { type TabSpec, useSettings } from "../../hooks/use-settings.ts";
-import { useStorage, useStoredJson } from "../../hooks/use-storage.ts";
+import { THIS_TAB_ONLY, useStorage, useStoredJson } from "../../hooks/use-storage.ts";
 import { AttachButton, Attachments } from "./attachments.tsx";
 import { ConversationView } from "./conversation-view.tsx";
 import { CHAT_FIELDS } from "./fields.ts";
@@ -48,7 +48,7 @@ export function ChatTab() {
 
   const [text, changeText] = useStoredJson("chat.text", "");
   // Pictures would soon fill localStorage, which every tab of the browser shares.
-  const [imageUrls, changeImageUrls] = useStoredJson<string[]>("chat.pictures", [], ["sessionStorage"]);
+  const [imageUrls, changeImageUrls] = useStoredJson<string[]>("chat.pictures", [], THIS_TAB_ONLY);
   const message = { text, imageUrls };
   const ready = text.trim() !== "" || imageUrls.length > 0;
 

@@ -35,7 +35,11 @@ export function ConversationView({ conversation, request }: { conversation: Conv
     <Streaming.Provider value={{ turn: turns.streaming, statuses }}>
       {log}
       {last && !isBusy && (
-        <ToolResults turn={last} onSend={(results) => send({ results }, path.length, { isExpendable: true })} />
+        <ToolResults
+          key={last.id}
+          turn={last}
+          onSend={(results) => send({ results }, path.length, { isExpendable: true })}
+        />
       )}
       {shownCalls && <CodeDialog calls={shownCalls} onClose={() => showCalls(undefined)} />}
     </Streaming.Provider>

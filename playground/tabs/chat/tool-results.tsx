@@ -1,11 +1,10 @@
 import { onEnter } from "../../components/composer.tsx";
-import { useStoredJson } from "../../hooks/use-storage.ts";
+import { THIS_TAB_ONLY, useStoredJson } from "../../hooks/use-storage.ts";
 import type { Turn } from "./turns.ts";
 
 /** The page runs no tool. The user types what each call of the last turn returns. */
 export function ToolResults({ turn, onSend }: { turn: Turn; onSend(results: string[][]): void }) {
-  const [draft, changeDraft] = useStoredJson("chat.tool-results", { turnId: "", texts: {} as Record<string, string> });
-  const texts = draft.turnId === turn.id ? draft.texts : {};
+  const [texts, changeTexts] = useStoredJson<Record<string, string>>(`chat.results.${turn.id}`, {}, THIS_TAB_ONLY);
   const columns = turn.answers.map((answer, column) =>
     (answer?.reply.toolCalls ?? []).map(({ name }, place) => ({
       key: `${column}.${place}`,
@@ -18,8 +17,7 @@ export function ToolResults({ turn, onSend }: { turn: Turn; onSend(results: stri
   if (columns.flat().length === 0) return null;
 
   const send = () => onSend(columns.map((calls) => calls.map(({ key }) => texts[key] ?? "")));
-  const type = (key: string, text: string) =>
-    changeDraft(() => ({ turnId: turn.id, texts: { ...texts, [key]: text } }));
+  const type = (key: string, text: string) => changeTexts((others) => ({ ...others, [key]: text }));
   const areOthersFilled = (key: string) => columns.flat().every((call) => call.key === key || texts[call.key]);
   return (
     <div class="tool-results">

@@ -52,7 +52,7 @@ export function useClips(request: RequestState) {
     if (!isReady || isCreating) return;
     async function findVideos(signal: AbortSignal) {
       const { data } = await client.get<{ data: Video[] }>(`${PATH}?limit=100`, signal);
-      const lost = data.find(({ prompt }) => prompt === unanswered);
+      const lost = unanswered ? data.find(({ prompt }) => prompt === unanswered) : undefined;
       for (const video of data.filter((each) => each === lost || isUnfinished(each))) {
         const { id, prompt, model, created_at } = video;
         if (!clips.get(id)) clips.add({ id, createdAt: 1000 * created_at, prompt, params: { model } });
