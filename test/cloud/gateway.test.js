@@ -251,6 +251,12 @@ test("an administrator sees the workers, and starts, sees and cancels a download
   hub.intercept = () => false;
   expect([execution.status, (await call("/downloads")).data]).toEqual(["SUCCEEDED", []]);
   expect((await call("/v1/models")).data.map(({ id }) => id)).not.toContain("acme/unwanted");
+
+  const isStored = async () => (await call("/check?model=acme/unwanted")).stored;
+  expect(await isStored()).toBe(false);
+  await call("/downloads", body);
+  await cloud.machines.executions.at(-1).ended;
+  expect(await isStored()).toBe(true);
 });
 
 test("push --cloud gives the deployment a model and its revisions, about which neither a request nor a mirror asks the Hub", async () => {
