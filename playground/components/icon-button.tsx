@@ -28,7 +28,13 @@ export function IconButton({ icon, label, disabled, onClick }: IconButtonProps) 
 /** A toolbar's button, which loses its words on a phone. */
 export function ToolButton({ icon, label, disabled, onClick }: IconButtonProps) {
   return (
-    <button type="button" class="button" aria-disabled={disabled} onClick={disabled ? undefined : onClick}>
+    <button
+      type="button"
+      class="button"
+      title={label}
+      aria-disabled={disabled}
+      onClick={disabled ? undefined : onClick}
+    >
       <Icon name={icon} />
       <span class="wide-only">{label}</span>
     </button>

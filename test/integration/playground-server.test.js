@@ -8,7 +8,7 @@ import { filesOf, startTinyHub } from "../cloud/tiny-hub.js";
 import { range } from "../support/data/random.js";
 import { writeTinyEncoder } from "../support/models/tiny-encoders.js";
 import { scratchFolders } from "../support/scratch.js";
-import { axeViolations, browserPages, button, PHONE, send, tabTo } from "../support/servers/browser.js";
+import { axeViolations, browserPages, button, PHONE, pickerOf, send, tabTo } from "../support/servers/browser.js";
 import { listen } from "../support/servers/listen.js";
 import { scriptedApp } from "../support/servers/scripted-app.js";
 import { startServer, until } from "../support/servers/server.js";
@@ -68,7 +68,6 @@ const show = (page, view) => page.getByRole("radio", { name: view, exact: true }
 const goTo = (page, tab) => page.getByRole("link", { name: tab, exact: true }).click();
 const tableOf = (page, name) => page.getByRole("table", { name, exact: true });
 const rowOf = (page, table, name) => tableOf(page, table).getByRole("row").filter({ hasText: name });
-const pickerOf = (page) => page.getByRole("combobox", { name: "Model", exact: true });
 const summary = (page, name) => page.locator(".model-summary").getByRole("button", { name });
 const gone = (locator) => locator.waitFor({ state: "detached" });
 

@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo, useRef } from "preact/hooks";
 import { Choice } from "../../components/choice.tsx";
 import { Composer } from "../../components/composer.tsx";
 import { ClearButton, ResultCard } from "../../components/result-card.tsx";
@@ -118,6 +118,9 @@ export function RankingTab() {
 
 function RankingCard({ onDelete, ...ranking }: Ranking & { onDelete(): void }) {
   const { query, documents, scores, model, seconds } = ranking;
+  const list = useRef<HTMLOListElement>(null);
+  // The results follow their end, and a ranking is read from its start.
+  useEffect(() => void list.current?.parentElement?.scrollIntoView(), []);
   const rows = documents.map((text, index) => ({ text, index, value: scores[index] }));
   // A cosine or a probability is drawn against 0 and 1, and logits against each other.
   const [min, max] = [Math.min(0, ...scores), Math.max(1, ...scores)];
@@ -128,7 +131,7 @@ function RankingCard({ onDelete, ...ranking }: Ranking & { onDelete(): void }) {
       code={{ calls: callsOf(ranking) }}
       onDelete={onDelete}
     >
-      <ol class="ranking">
+      <ol class="ranking" ref={list}>
         {rows
           .sort((a, b) => b.value - a.value)
           .map(({ text, index, value }) => (
