@@ -33,7 +33,7 @@ test("without a seed, two jobs differ", async () => {
 test("progress counts to the steps that were asked for, though PNDM takes a pass more and decoding follows", async () => {
   const { events } = await generate(plan, quick);
   const shown = events.map(({ type, done, total }) => (type === "progress" ? `${done}/${total}` : type));
-  expect(shown).toEqual(["0/2", "0/2", "1/2", "2/2", "2/2", "file", "finish"]);
+  expect(shown).toEqual(["0/2", "1/2", "1/2", "2/2", "2/2", "file", "finish"]);
 });
 
 test.each(["png", "jpeg", "webp"])("an image can be a %s", async (format) => {

@@ -49,7 +49,7 @@ const storedCount = (page, name) =>
 
 test("by keyboard, a turn is edited and answered again, and each version keeps what followed it", async () => {
   const { page, jobs } = await playground({ script: echo });
-  const press = (locator) => tabTo(locator).then(() => page.keyboard.press("Enter"));
+  const press = (locator) => tabTo(locator, "Shift+Tab").then(() => page.keyboard.press("Enter"));
   for (const [index, text] of ["One", "Two"].entries()) {
     await send(page, text);
     await answered(page, index + 1);

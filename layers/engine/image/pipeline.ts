@@ -32,7 +32,7 @@ export function imagePipeline(
     const passes = scheduler.setTimesteps(steps).timesteps.length;
     // Progress is in the steps that were asked for, though a scheduler may take more passes, and decoding follows.
     const inSteps = (event: Progress) => {
-      return { ...event, done: Math.min(steps, Math.floor((event.done * steps) / passes)), total: steps };
+      return { ...event, done: Math.min(steps, Math.round((event.done * steps) / passes)), total: steps };
     };
 
     // Without classifier-free guidance the negative prompt is ignored, as in diffusers.

@@ -36,12 +36,12 @@ export const pickerOf = (page) => page.getByRole("combobox", { name: "Model", ex
 
 export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
 
-/** Presses Tab until the element has the focus. */
-export async function tabTo(locator) {
+/** Presses Tab, or Shift+Tab, until the element has the focus. */
+export async function tabTo(locator, key = "Tab") {
   await locator.waitFor();
   for (let presses = 0; !(await locator.evaluate((element) => element.matches(":focus"))); presses++) {
     expect(presses, `Tab never reaches ${locator}`).toBeLessThan(100);
-    await locator.page().keyboard.press("Tab");
+    await locator.page().keyboard.press(key);
   }
 }
 
