@@ -95,6 +95,8 @@ export interface OpenOptions {
   /** Called after `vet`, if a checkpoint is to be downloaded that can be read as it arrives. */
   onDownload?(model: DownloadingModel): void;
   onStatus(status: Status): void;
+  /** Fires when the caller waits no longer. Only a cancellation can stop a download from the Hub. */
+  signal?: AbortSignal;
 }
 
 /** Where a backend gets its models. */

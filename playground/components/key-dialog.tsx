@@ -15,7 +15,7 @@ export function KeyDialog() {
     const newKey = typed.trim();
     try {
       // A blank key is not checked with the server: it clears the one that was set.
-      if (newKey) await new ApiClient(newKey, () => {}).get("/playground/models");
+      if (newKey) await new ApiClient(newKey, () => {}).get("/playground/access");
       setKey(newKey);
       dialog?.close();
     } catch (thrown) {
@@ -37,7 +37,10 @@ export function KeyDialog() {
           pattern="[ -~]*"
           title="A key has no accents or special characters"
           value={typed}
-          onInput={(event) => setTyped(event.currentTarget.value)}
+          onInput={(event) => {
+            setTyped(event.currentTarget.value);
+            setError(undefined);
+          }}
         />
         <button type="submit" class="button primary">
           Save

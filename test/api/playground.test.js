@@ -4,7 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { PLAYGROUND_FILES } from "../../layers/api/playground.ts";
-import { curlOf } from "../../playground/api/curl.ts";
+import { curlOf } from "../../playground/snippets/curl.ts";
 import { ACCEPTED, FINISH, scriptedApp } from "../support/servers/scripted-app.js";
 
 test("the page and its files need no key, and may reach nothing but the server", async () => {
@@ -32,6 +32,22 @@ test.each([
   [{ video: "/home/me/wan" }, { video: "" }],
 ])("with the defaults %j the tabs begin with %j", async (defaults, models) => {
   expect(await (await scriptedApp({ names: { defaults } }).app.request("/playground/models")).json()).toEqual(models);
+});
+
+test("each tab begins with the first served model of its kind, and a folder goes by its id", async () => {
+  const kinds = { "acme/draw": "image", tuned: "vision", "acme/text": "text", "acme/rank": "rerank" };
+  const names = { served: ["acme/draw", "./out/tuned", "acme/text", "acme/rank"], paths: [["./out/tuned", "tuned"]] };
+  const { app } = scriptedApp({ names, management: {}, checkModel: async (model) => ({ kind: kinds[model] }) });
+  const models = await (await app.request("/playground/models")).json();
+  expect(models).toEqual({ chat: "tuned", completion: "tuned", image: "acme/draw", rerank: "acme/rank" });
+});
+
+test("the Hub is not asked about the models of an upstream server", async () => {
+  const checked = [];
+  const { app } = scriptedApp({ names: { served: ["theirs"] }, checkModel: async (model) => checked.push(model) });
+  expect(await (await app.request("/playground/models")).json()).toMatchObject({ chat: "theirs" });
+  expect(await (await app.request("/playground/access")).json()).toMatchObject({ checksModels: false });
+  expect(checked).toEqual([]);
 });
 
 test.each([
@@ -84,8 +100,8 @@ test("whatever the request holds, a shell hands it to curl unchanged", () => {
   const input = `KEY='s p'; curl() { printf '%s\\n' "$@"; cat; }\n${command}`;
   const [words, sent] = execFileSync("sh", { input, encoding: "utf8" }).split("\n@-\n");
   expect(words.split("\n")).toEqual([
-    ...["-N", "http://[::1]:8000/v1/it's", "-H", "Content-Type: application/json"],
-    ...["-H", "Authorization: Bearer s p", "--output", "a b.mp3", "--data-binary"],
+    ...["http://[::1]:8000/v1/it's", "-H", "Authorization: Bearer s p", "--output", "a b.mp3"],
+    ...["-H", "Content-Type: application/json", "--data-binary"],
   ]);
   expect(JSON.parse(sent)).toEqual(body);
 });

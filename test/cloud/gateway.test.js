@@ -230,6 +230,35 @@ test("status shows the URL, the workers, a running mirror and the cost", async (
   });
 });
 
+test("an administrator sees the workers, and starts, sees and cancels a download, whose execution then ends", async () => {
+  const headers = { authorization: `Bearer ${cloud.client.apiKey}` };
+  const call = async (path, body) =>
+    (await fetch(cloud.url + path, { method: body ? "POST" : "GET", headers, body })).json();
+  expect((await call("/workers")).pools).toMatchObject([{ name: "default", workers: [{ state: "ready" }] }]);
+
+  const weights = Buffer.concat([hub.files["model.safetensors"], Buffer.from("unwanted")]);
+  hub.push("acme/unwanted", { ...hub.files, "model.safetensors": weights });
+  const held = Promise.withResolvers();
+  hub.intercept = ({ file, bytes }, response) =>
+    file === "model.safetensors" && held.promise.then(() => response.end(bytes));
+  const body = JSON.stringify({ model: "acme/unwanted" });
+  expect(await call("/downloads", body)).toEqual({ model: "acme/unwanted" });
+  expect((await call("/downloads")).data).toMatchObject([{ model: "acme/unwanted", waiting: 0 }]);
+  expect(await call("/downloads/cancel", body)).toEqual({ waiting: 0 });
+  held.resolve();
+  const execution = cloud.machines.executions.at(-1);
+  await execution.ended;
+  hub.intercept = () => false;
+  expect([execution.status, (await call("/downloads")).data]).toEqual(["SUCCEEDED", []]);
+  expect((await call("/v1/models")).data.map(({ id }) => id)).not.toContain("acme/unwanted");
+
+  const isStored = async () => (await call("/check?model=acme/unwanted")).stored;
+  expect(await isStored()).toBe(false);
+  await call("/downloads", body);
+  await cloud.machines.executions.at(-1).ended;
+  expect(await isStored()).toBe(true);
+});
+
 test("push --cloud gives the deployment a model and its revisions, about which neither a request nor a mirror asks the Hub", async () => {
   const folder = savedEarlier(writeTinyModel("llama", newFolder()));
   expect(await cloud.cli("push", folder, "team/tuned", "--cloud")).toMatchObject({ code: 0 });

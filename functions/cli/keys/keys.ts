@@ -1,13 +1,11 @@
-import * as z from "zod";
 import { PilotlightError, quote } from "../../../layers/core/errors.ts";
 import { NAME_PATTERN } from "../../../layers/core/model-name.ts";
-import { checkedName, type KeyRecord, newKey } from "../../../layers/keys/key.ts";
+import { checkedName, listedKey, newKey } from "../../../layers/keys/key.ts";
+import { IsoTime } from "../../../layers/keys/usage.ts";
 import { printColumns } from "../terminal/columns.ts";
 import { openStores, type PlaceFlags } from "./stores.ts";
 
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-
-const Time = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
 
 interface AddFlags extends PlaceFlags {
   models?: string[];
@@ -38,7 +36,7 @@ export async function addCommand(name: string, flags: AddFlags): Promise<void> {
 }
 
 export async function listCommand(flags: PlaceFlags): Promise<void> {
-  const keys = (await (await openStores(flags)).keys.list()).map(listed);
+  const keys = (await (await openStores(flags)).keys.list()).map(listedKey);
   if (flags.json) return console.log(JSON.stringify(keys, null, 2));
   if (keys.length === 0) return console.log('There are no named keys. "pilotlight keys add NAME" adds one.');
   printColumns(
@@ -63,10 +61,6 @@ export async function revokeCommand(name: string, flags: PlaceFlags): Promise<vo
   console.log(flags.json ? JSON.stringify({ name, revoked: true }, null, 2) : `Revoked ${name}.`);
 }
 
-function listed({ name, isAdmin, models, tokensPerDay, concurrency, createdAt, validUntil }: KeyRecord) {
-  return { name, admin: isAdmin, models, tokensPerDay, concurrency, createdAt, expiresAt: validUntil };
-}
-
 function patternOf(text: string): string {
   if (NAME_PATTERN.test(text.trim())) return text.trim();
   return refuse(`--models is ${quote(text)}. Use org/name, org/* or an alias, with no revision or quantization.`);
@@ -80,7 +74,7 @@ function countOf(flag: string, text: string | undefined): number | undefined {
 function expiryOf(text: string | undefined): string | undefined {
   if (text === undefined) return undefined;
   const [, count, unit] = text.match(/^(\d{1,5})([smhd])$/) ?? [];
-  const time = Time.safeParse(text).success ? Date.parse(text) : Date.now() + Number(count) * UNIT_MS[unit];
+  const time = IsoTime.safeParse(text).success ? Date.parse(text) : Date.now() + Number(count) * UNIT_MS[unit];
   if (time > Date.now()) return new Date(time).toISOString();
   return refuse(`--expires is ${quote(text)}. Use a length such as 12h or 90d, or a future date as YYYY-MM-DD.`);
 }
