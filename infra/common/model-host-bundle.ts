@@ -14,7 +14,7 @@ export function bundleModelHost(programs: Record<string, string>, folder: string
     type: "module",
     imports: {
       ...Object.fromEntries(Object.keys(started).map((name) => [`#${name}`, `./code/${name}.js`])),
-      "#kernels/*": "./code/*.node",
+      "#kernels/*": "./code/linux-x64-*.node",
     },
     dependencies: Object.fromEntries(INSTALLED.map((name) => [name, dependencies[name]])),
   };

@@ -261,7 +261,7 @@ test("the model function fits a new account and Lambda's limit on a zip, and hol
   const paths = readdirSync(asset, { recursive: true });
   expect(paths.reduce((sum, path) => sum + statSync(join(asset, path)).size, 0)).toBeLessThan(250 * 2 ** 20);
   const binaries = paths.filter((path) => /\.(node|dylib|dll|so[.\d]*)$/.test(path));
-  expect(binaries).toEqual(new Array(4).fill(expect.stringMatching(/linux.x64/)));
+  expect(binaries).toEqual(new Array(6).fill(expect.stringMatching(/linux.x64/)));
 });
 
 test("no other function's bundle holds or loads native code", () => {

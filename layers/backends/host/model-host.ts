@@ -144,7 +144,7 @@ export class ModelHost implements RoutedBackend {
       hasEmitted = false;
       return process.run(job, tell, signal);
     };
-    const attempt = () => this.#withModel(wanted, tell, work);
+    const attempt = () => this.#withModel({ ...wanted, signal }, tell, work);
     await attempt().catch((error: unknown) => {
       if (hasEmitted || PilotlightError.from(error).code !== "model_crashed") throw error;
       return attempt();

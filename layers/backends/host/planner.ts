@@ -16,6 +16,8 @@ export interface ModelRequest {
   kind?: JobKind;
   precision?: Precision;
   voice?: string;
+  /** Fires when its job has ended. */
+  signal?: AbortSignal;
   onDownload?(model: DownloadingModel, plan: Plan): void;
 }
 
@@ -77,7 +79,7 @@ export class Planner {
       });
     };
     return this.#source
-      .open(request.name, { voice: request.voice, vet, onDownload, onStatus })
+      .open(request.name, { voice: request.voice, signal: request.signal, vet, onDownload, onStatus })
       .catch((error: unknown) => {
         // Concurrent requests share one fetch, and with it a refusal that may hold only for the first of them.
         const { kind, precision } = this.#refused.get(Object(error)) ?? request;

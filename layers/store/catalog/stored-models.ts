@@ -131,7 +131,7 @@ export class StoredModels {
       const model = options.onDownload && this.#openDownloading(plan, downloaded);
       if (model) options.onDownload?.(model);
     };
-    const downloaded: Promise<Manifest> = this.#source.fill(name, vet, options.onStatus);
+    const downloaded: Promise<Manifest> = this.#source.fill(name, vet, options.onStatus, options.signal);
     return downloaded;
   }
 

@@ -83,14 +83,19 @@ export class PullThrough implements FileReader {
   }
 
   /** Fetches whatever the store lacks of a model. */
-  async fill(name: HubName, vet?: Vet, onStatus: (status: Status) => void = () => {}): Promise<Manifest> {
+  async fill(
+    name: HubName,
+    vet?: Vet,
+    onStatus: (status: Status) => void = () => {},
+    signal?: AbortSignal,
+  ): Promise<Manifest> {
     const { context } = this.#puller;
     const { policy } = this;
     const snapshot = await this.#snapshots.run(nameKey(name), onStatus, () =>
       snapshotUnderPolicy(policy, context, name),
     );
     const planned = await planSnapshot({ policy, context, name, snapshot }, vet);
-    return this.#puller.pull(planned, { move: false, onStatus });
+    return this.#puller.pull(planned, { move: false, onStatus, signal });
   }
 }
 

@@ -1,10 +1,13 @@
 import pLimit from "p-limit";
 import pMap from "p-map";
+import { isCancellation } from "../../core/errors.ts";
 import type { Status } from "../../core/job.ts";
+import { describeName } from "../../core/model-name.ts";
 import { progressReporter } from "../../core/progress.ts";
 import { SingleFlight } from "../../system/single-flight.ts";
 import { claim } from "../claims.ts";
 import type { Digest } from "../digest.ts";
+import { Downloads, type Waiter } from "../downloads.ts";
 import type { HubFile, Origin } from "../hub/contents.ts";
 import type { Download } from "../hub/download.ts";
 import type { Manifest, StoredFile } from "../manifest.ts";
@@ -23,15 +26,14 @@ import { findCachedFiles } from "./hub-cache.ts";
 const FILES_AT_ONCE = 8;
 const RANGES_AT_ONCE = 16;
 
-interface PullOptions {
+interface PullOptions extends Waiter {
   /** Whether a name that is pinned to an older commit moves to this one. */
   move: boolean;
-  onStatus(status: Status): void;
 }
 
 interface Pull {
   plan: Origin & Pick<Plan, "force">;
-  /** Fires when one file has failed, so that the others start nothing new. */
+  /** Fires when the pull is cancelled or one file has failed, so that the others start nothing new. */
   signal: AbortSignal;
   progress: FileProgress;
 }
@@ -39,9 +41,9 @@ interface Pull {
 /** Runs the steps of a plan in this process. Its memory limits are shared by all its pulls. */
 export class Puller {
   readonly context: StepContext;
+  readonly downloads = new Downloads<Manifest>();
   readonly #hubCache: string | undefined;
   readonly #transfer: FileTransfer;
-  readonly #pulls = new SingleFlight<Manifest>();
   readonly #repairs = new SingleFlight<Digest>();
   readonly #smallFile = pLimit(FILES_AT_ONCE);
   readonly #readBack = pLimit(1);
@@ -54,9 +56,12 @@ export class Puller {
   }
 
   /** Concurrent pulls of the same files, under whatever names, fetch them once. */
-  async pull(plan: Plan, { move, onStatus }: PullOptions): Promise<Manifest> {
+  async pull(plan: Plan, { move, ...waiter }: PullOptions): Promise<Manifest> {
     const key = JSON.stringify([plan.id, plan.commit, plan.force, plan.files.map(({ path }) => path)]);
-    const manifest = await this.#pulls.run(key, onStatus, (notify) => this.#run(plan, { move, onStatus: notify }));
+    const model = describeName({ repository: plan.id, tag: plan.quantization, revision: "main" });
+    const manifest = await this.downloads.run(key, model, waiter, (onStatus, signal) =>
+      this.#run(plan, { move, onStatus, signal }),
+    );
     await pinPlan(this.context.store, plan, { move });
     return manifest;
   }
@@ -70,7 +75,7 @@ export class Puller {
     });
   }
 
-  async #run(plan: Plan, { move, onStatus }: PullOptions): Promise<Manifest> {
+  async #run(plan: Plan, { move, onStatus, signal }: Required<PullOptions>): Promise<Manifest> {
     const { store } = this.context;
     const stored = plan.complete ? await store.manifest(plan.id, plan.commit, plan.quantization) : undefined;
     if (stored) return stored;
@@ -78,7 +83,7 @@ export class Puller {
     await claim(store, claimedKeys(plan));
     const failure = new AbortController();
     const report = progressReporter({ model: plan.id, phase: "mirroring" }, totalBytes(missingFiles(plan)), onStatus);
-    const pull = { plan, signal: failure.signal, progress: sumProgress(report) };
+    const pull = { plan, signal: AbortSignal.any([signal, failure.signal]), progress: sumProgress(report) };
 
     // Two paths can have the same content. Files that the plan found stored are checked again: a prune may have run.
     const copies = new Map<string, Promise<Digest>>();
@@ -109,7 +114,11 @@ export class Puller {
 
     const isSmall = file.sizeBytes <= context.sizes.smallBytes;
     const staged = stagedFileOf(context, plan, file);
-    const onProgress = ({ start }: Part, doneBytes: number) => progress(file, String(start), doneBytes);
+    const onProgress = ({ start }: Part, doneBytes: number) => {
+      // A cancelled pull drops its connections at their next bytes. After a failure, parts under way are worth ending.
+      if (isCancellation(signal.reason)) throw signal.reason;
+      progress(file, String(start), doneBytes);
+    };
     for (const cached of this.#hubCache ? await findCachedFiles(this.#hubCache, plan, file) : []) {
       const digest = await (isSmall
         ? this.#smallFile(() => adoptWhole(context, file, cached))
