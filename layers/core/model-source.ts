@@ -80,7 +80,7 @@ export interface OpenedModel extends LocalModel {
 }
 
 /** A model whose download has begun. Only its configs are sure to be there. */
-export interface DownloadingModel extends LocalModel {
+export interface DownloadingModel extends Omit<LocalModel, "draft"> {
   downloads: FileDownload[];
   /** Resolves once every file has passed its hash. */
   downloaded: Promise<unknown>;
