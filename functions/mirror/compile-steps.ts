@@ -8,6 +8,7 @@ import { BFLOAT16_CAPABILITY } from "../../layers/core/precision.ts";
 import { BUILDER_VERSION } from "../../layers/graph/ops/builder.ts";
 import type { Target } from "../../layers/graph/target.ts";
 import { activationsOf } from "../../layers/models/describe/activations.ts";
+import { isOnKernels, precisionFor } from "../../layers/models/describe/memory.ts";
 import { storedFingerprints } from "../../layers/store/cache/stored-graphs.ts";
 import type { Store } from "../../layers/store/store.ts";
 import type { CompileOrder } from "../shared/compile-order.ts";
@@ -30,8 +31,11 @@ export async function compileStepsOf(store: Store, name: HubName, settings: Depl
     // Only a decoder is sure to be compiled at its pool's own precision.
     const isDecoder = ["text", "vision"].includes(description.kind);
     const lacks = (target: Target) => {
-      const variant = [target.device, activationsOf(description, target)].filter(Boolean).join("_");
-      const pattern = new RegExp(`-${isDecoder ? target.precision : "\\w+"}-${variant}(_native)?-v${BUILDER_VERSION}$`);
+      const precision = precisionFor(description, target.precision);
+      // Every pool's processor has our kernels. A graph that a laptop compiled without them is of no use there.
+      const kernels = isOnKernels(description, target) && "native";
+      const variant = [target.device, kernels, activationsOf(description, target)].filter(Boolean).join("_");
+      const pattern = new RegExp(`-${isDecoder ? precision : "\\w+"}-${variant}-v${BUILDER_VERSION}$`);
       return !stored.some((fingerprint) => pattern.test(fingerprint));
     };
 

@@ -128,7 +128,7 @@ function compileLlamaPeer(folder, source, libraries) {
   return made(join(folder, `llama-peer-${version.slice(0, 12)}`), (path) => {
     const headers = ["include", "ggml/include"].map((name) => `-I${join(source, name)}`);
     const linked = readdirSync(libraries).filter((name) => /^lib(llama\.|ggml\.|ggml-base)/.test(name));
-    const linking = [`-L${libraries}`, `-Wl,-rpath,${libraries}`, ...linked.map((name) => `-l:${name}`)];
+    const linking = [`-L${libraries}`, `-Wl,-rpath,${realpathSync(libraries)}`, ...linked.map((name) => `-l:${name}`)];
     execute("cc", "-O2", ...headers, LLAMA_PEER, ...linking, "-o", path);
   });
 }

@@ -27,7 +27,7 @@ const filesOf = async (format, options) =>
 function matmulsIn(folder) {
   const { nodes } = modelType().decode(readFileSync(join(folder, "graph.onnx"))).graph;
   const bitsOf = ({ type, attributes }) => Number(attributes.find(({ name }) => name === "bits")?.int ?? 0) || type;
-  return nodes.filter(({ type }) => /^MatMul(NBits|Integer)/.test(type)).map(bitsOf);
+  return nodes.filter(({ type }) => /^(MatMulNBits|MatMulInteger|QuantizedMatMul)/.test(type)).map(bitsOf);
 }
 
 const FP8_FORMATS = ["fp8-blocks", "fp8-tensor", "float-quantized", "float-quantized-blocks"];

@@ -60,8 +60,13 @@ export function precisionFor({ needsFp32 }: ModelDescription, precision: Precisi
   return needsFp32 && precision === "q8" ? "fp32" : precision;
 }
 
-function isOnKernels(model: ModelDescription, { device, precision, lacksKernels }: Setup): boolean {
-  const isDecoder = ["text", "vision"].includes(model.kind) && model.format !== "onnx";
+export function isOnKernels(
+  model: ModelDescription,
+  setup: Pick<Setup, "device" | "precision" | "lacksKernels">,
+): boolean {
+  const { device, precision, lacksKernels } = setup;
+  // An export or an encoder-decoder is `cpuOnly` too, with no reason given.
+  const isDecoder = ["text", "vision"].includes(model.kind) && (!model.cpuOnly || model.whyCpuOnly !== undefined);
   return isDecoder && device === "cpu" && !lacksKernels && precisionFor(model, precision) !== "fp32";
 }
 
