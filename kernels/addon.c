@@ -5,6 +5,7 @@
 #include <node_api.h>
 #include <pthread.h>
 #include <stdlib.h>
+
 #include "kernels.h"
 #include "runtime.h"
 
@@ -73,7 +74,8 @@ static Array array_of(napi_env env, napi_value value) {
   return array;
 }
 
-static OrtStatus *create_session(const char *path, int threads, bool shares_cores, OrtSessionOptions *options, OrtSession **session) {
+static OrtStatus *create_session(const char *path, int threads, bool shares_cores, OrtSessionOptions *options,
+                                 OrtSession **session) {
   // As SESSION_OPTIONS in layers/graph/runtime.ts.
   TRY(ort->SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
   TRY(ort->DisableMemPattern(options));
@@ -151,7 +153,8 @@ static napi_value run_session(napi_env env, napi_callback_info info) {
     if (!status) status = wrap_tensor(env, element(env, arguments[2], at), values + at);
   }
   if (!status) {
-    status = ort->Run(session, nullptr, names, (const OrtValue **)values, inputs, names + inputs, count - inputs, values + inputs);
+    status = ort->Run(session, nullptr, names, (const OrtValue **)values, inputs, names + inputs, count - inputs,
+                      values + inputs);
   }
   for (uint32_t at = 0; at < count; at++) ort->ReleaseValue(values[at]);
   return status ? throw_status(env, status) : nullptr;

@@ -1,13 +1,14 @@
 // Paged attention over a KV cache of fp16, with all sums in fp32.
 //
-// A token's context is cut into partitions, whose softmaxes are merged at the end, as in flash decoding. So a lone token keeps
-// every thread busy, and tokens that share a partition read it once.
+// A token's context is cut into partitions, whose softmaxes are merged at the end, as in flash decoding. So a lone
+// token keeps every thread busy, and tokens that share a partition read it once.
 //
-// In a block, a head's keys are panels of 16 tokens by channels, and its values panels of 16 channels by tokens. Scores and
-// results are then the same product of rows and a panel, which is read in order.
+// In a block, a head's keys are panels of 16 tokens by channels, and its values panels of 16 channels by tokens. Scores
+// and results are then the same product of rows and a panel, which is read in order.
 
 #include <stdlib.h>
 #include <string.h>
+
 #include "kernels.h"
 
 enum { ROWS = 6, KEY_PANELS = BLOCK_TOKENS / LANES };
@@ -57,7 +58,8 @@ static void read_head(const Job *job, int64_t token, int64_t head, float *restri
   }
 }
 
-/** The cache holds only finite values. A slot that a token may not see gets a weight of 0, which would not hide a NaN. */
+/** The cache holds only finite values. A slot that a token may not see gets a weight of 0, which would not hide a NaN.
+ */
 INLINE f16x16 finite_half(f32x16 x) { return convert(clamp(x, -65504, 65504), f16x16); }
 
 static void write_cache(void *context, size_t kv_head) {
@@ -73,12 +75,14 @@ static void write_cache(void *context, size_t kv_head) {
     }
 
     int32_t slot = job->queries[token].slot % BLOCK_TOKENS;
-    f16x16 *keys = keys_at(job, job->queries[token].slot / BLOCK_TOKENS, kv_head), *values = keys + KEY_PANELS * job->width;
+    f16x16 *keys = keys_at(job, job->queries[token].slot / BLOCK_TOKENS, kv_head),
+           *values = keys + KEY_PANELS * job->width;
     _Float16 *column = (_Float16 *)(keys + slot / LANES * job->width) + slot % LANES;
     read_head(job, token, shape.heads + kv_head, (float *)row);
     for (int64_t at = 0; at < vectors; at++) {
       f16x16 key = finite_half(row[at]);
-      UNROLLED for (int lane = 0; lane < LANES; lane++) column[(at * LANES + lane) * LANES] = key[lane];
+      UNROLLED for (int lane = 0; lane < LANES; lane++)
+        column[(at * LANES + lane) * LANES] = key[lane];
     }
     read_head(job, token, shape.heads + shape.kv_heads + kv_head, (float *)row);
     for (int64_t at = 0; at < vectors; at++) values[at * BLOCK_TOKENS + slot] = finite_half(row[at]);
@@ -100,7 +104,8 @@ INLINE void multiply_panel(const float *const *rows, int count, const f16x16 *pa
                            const f16x16 *next) {
   const int ways = count > 2 ? 1 : 4 / count;
   f32x16 running[ROWS] = {};
-  UNROLLED for (int row = 0; row < count; row++) running[row] = sums[row];
+  UNROLLED for (int row = 0; row < count; row++)
+    running[row] = sums[row];
   IN_ORDER for (int64_t first = 0; first < length; first += 4) {
     __builtin_prefetch(next + first, 0, 2);
     __builtin_prefetch(next + first + 2, 0, 2);
@@ -114,7 +119,8 @@ INLINE void multiply_panel(const float *const *rows, int count, const f16x16 *pa
   }
   UNROLLED for (int row = 0; row < count; row++) {
     sums[row] = running[row];
-    UNROLLED for (int way = 1; way < ways; way++) sums[row] += running[way * count + row];
+    UNROLLED for (int way = 1; way < ways; way++)
+      sums[row] += running[way * count + row];
   }
 }
 
@@ -140,11 +146,13 @@ INLINE void attend_to_block(const Job *job, const Row *rows, int count, int32_t 
   f32x16 scores[ROWS][KEY_PANELS];
   const float *factors[ROWS];
   float decays[ROWS];
-  UNROLLED for (int row = 0; row < count; row++) factors[row] = rows[row].head;
+  UNROLLED for (int row = 0; row < count; row++)
+    factors[row] = rows[row].head;
   for (int panel = 0; panel < KEY_PANELS; panel++) {
     f32x16 sums[ROWS] = {};
     multiply_panel(factors, count, keys + panel * job->width, job->width, sums, next + panel * job->width);
-    UNROLLED for (int row = 0; row < count; row++) scores[row][panel] = sums[row];
+    UNROLLED for (int row = 0; row < count; row++)
+      scores[row][panel] = sums[row];
   }
 
   UNROLLED for (int row = 0; row < count; row++) {
@@ -154,9 +162,11 @@ INLINE void attend_to_block(const Job *job, const Row *rows, int count, int32_t 
   for (int64_t panel = 0; panel < job->width / LANES; panel++) {
     f32x16 sums[ROWS];
     int64_t values = KEY_PANELS * job->width + panel * BLOCK_TOKENS;
-    UNROLLED for (int row = 0; row < count; row++) sums[row] = rows[row].partial->sum[panel] * decays[row];
+    UNROLLED for (int row = 0; row < count; row++)
+      sums[row] = rows[row].partial->sum[panel] * decays[row];
     multiply_panel(factors, count, keys + values, BLOCK_TOKENS, sums, next + values);
-    UNROLLED for (int row = 0; row < count; row++) rows[row].partial->sum[panel] = sums[row];
+    UNROLLED for (int row = 0; row < count; row++)
+      rows[row].partial->sum[panel] = sums[row];
   }
 }
 
@@ -203,10 +213,12 @@ static void merge_partials(void *context, size_t token) {
       const Partial *partial = partial_at(job, at, head);
       f32x16 share = exponential(splat(partial->peak - peak));
       total += share[0] * partial->total;
-      for (int64_t index = 0; index < vectors; index++) sum[index] = multiply_add(share, partial->sum[index], sum[index]);
+      for (int64_t index = 0; index < vectors; index++)
+        sum[index] = multiply_add(share, partial->sum[index], sum[index]);
     }
     for (int64_t index = 0; index < vectors; index++) sum[index] *= 1 / total;
-    memcpy(job->output + (token * job->shape.heads + head) * job->shape.head_size, sum, job->shape.head_size * sizeof(float));
+    memcpy(job->output + (token * job->shape.heads + head) * job->shape.head_size, sum,
+           job->shape.head_size * sizeof(float));
   }
 }
 

@@ -1,9 +1,11 @@
 // Activations times a quantized matrix, in integers. A token's result does not depend on the others of its pass.
 //
-// Weights of 8 bits meet activations of 16. AVX2 multiplies those as fast as it does signed bytes, and so only the weights
-// are rounded to any effect. Narrower weights meet activations of 8 bits, and half a block is summed in 16, at twice the speed.
+// Weights of 8 bits meet activations of 16. AVX2 multiplies those as fast as it does signed bytes, and so only the
+// weights are rounded to any effect. Narrower weights meet activations of 8 bits, and half a block is summed in 16, at
+// twice the speed.
 
 #include <stdlib.h>
+
 #include "kernels.h"
 
 /** A tile's sums stay in registers. A batch's stay in the first cache, while a panel streams by. */
@@ -47,7 +49,7 @@ static void quantize_wide_input(const f32x16 *values, WideInput *input) {
   }
 }
 
-/** The largest sum of like signs, among the sixteen values that each word of `narrow_tile` adds up. */
+/** The largest sum of like signs, among the sixteen values that each word of `add_block` adds up. */
 INLINE float largest_word_sum(const f32x16 *values, int size) {
   f32x16 largest = {};
   for (int at = 0; at < size / LANES; at += 2) {
@@ -104,6 +106,8 @@ INLINE void wide_tile(const WideGroup *group, const WideInput *inputs, f32x16 *o
   }
 }
 
+/** A tile of each size is compiled apart, with its loops unrolled. The first takes what is left over, and prefetches.
+ */
 INLINE void wide_group(const WideGroup *group, const WideInput *inputs, f32x16 *outputs, int tokens) {
   int token = (tokens - 1) % WIDE_TILE + 1;
   UNROLLED for (int size = 1; size <= WIDE_TILE; size++) {
@@ -112,17 +116,21 @@ INLINE void wide_group(const WideGroup *group, const WideInput *inputs, f32x16 *
   for (; token < tokens; token += WIDE_TILE) wide_tile(group, inputs + token, outputs + token, WIDE_TILE, false);
 }
 
+/** A batch unpacks a block once, for all of its tiles. */
 typedef struct {
   Grids;
   u8x64 quads[BLOCK / 4];
 } UnpackedBlock;
 
 INLINE void unpack(const NarrowBlock *block, int bits, UnpackedBlock *unpacked) {
-  UNROLLED for (int at = 0; at < narrow_block_bytes(bits); at += LINE_BYTES) prefetch_ahead((const uint8_t *)block + at);
+  UNROLLED for (int at = 0; at < narrow_block_bytes(bits); at += LINE_BYTES)
+    prefetch_ahead((const uint8_t *)block + at);
   *(Grids *)unpacked = grids_of(block, bits);
-  UNROLLED for (int quad = 0; quad < BLOCK / 4; quad++) unpacked->quads[quad] = quad_of(block, quad, bits);
+  UNROLLED for (int quad = 0; quad < BLOCK / 4; quad++)
+    unpacked->quads[quad] = quad_of(block, quad, bits);
 }
 
+/** Adds the group's block at `index` to the sums of a tile. */
 INLINE void add_block(const UnpackedBlock *block, int index, const NarrowInput *inputs, i32x16 *sums, int tokens) {
   UNROLLED for (int token = 0; token < tokens; token++) {
     sums[token] -= dot_words(block->zero_points, (i16x32)splat_bytes(inputs[token].sums + 2 * index));
@@ -131,21 +139,27 @@ INLINE void add_block(const UnpackedBlock *block, int index, const NarrowInput *
     i16x32 words[NARROW_TILE] = {};
     UNROLLED for (int quad = 8 * half; quad < 8 * half + 8; quad++) {
       UNROLLED for (int token = 0; token < tokens; token++) {
-        words[token] += dot_bytes(block->quads[quad], (u8x64)splat_bytes(inputs[token].codes + BLOCK * index + 4 * quad));
+        u8x64 input = (u8x64)splat_bytes(inputs[token].codes + BLOCK * index + 4 * quad);
+        words[token] += dot_bytes(block->quads[quad], input);
       }
     }
-    UNROLLED for (int token = 0; token < tokens; token++) sums[token] += dot_words(words[token], block->steps[half]);
+    UNROLLED for (int token = 0; token < tokens; token++)
+      sums[token] += dot_words(words[token], block->steps[half]);
   }
 }
 
-INLINE void add_group(const uint8_t *group, const i32x16 *sums, const NarrowInput *inputs, f32x16 *outputs, int tokens) {
+/** Scales a tile's sums over a group, and adds them to its outputs. */
+INLINE void add_group(const uint8_t *group, const i32x16 *sums, const NarrowInput *inputs, f32x16 *outputs,
+                      int tokens) {
   f32x16 scale = from_bfloat16(*(const u16x16 *)group);
   UNROLLED for (int token = 0; token < tokens; token++) {
     outputs[token] = multiply_add(convert(sums[token], f32x16), scale * inputs[token].scale, outputs[token]);
   }
 }
 
-INLINE void narrow_group(const uint8_t *group, int count, int bits, const NarrowInput *inputs, f32x16 *outputs, int tokens) {
+INLINE void narrow_group(const uint8_t *group, int count, int bits, const NarrowInput *inputs, f32x16 *outputs,
+                         int tokens) {
+  // A lone token takes each block straight from the registers.
   if (tokens == 1) {
     i32x16 sum = {};
     for (int index = 0; index < count; index++) {
@@ -186,7 +200,8 @@ static void multiply_panel(void *context, size_t panel) {
       prefetch_ahead(group);
       if (shape.bits == 8) wide_group((const WideGroup *)group, (WideInput *)job->quantized + input, outputs, tokens);
       UNROLLED for (int bits = 4; bits <= 6; bits++) {
-        if (shape.bits == bits) narrow_group(group, blocks, bits, (NarrowInput *)job->quantized + input, outputs, tokens);
+        if (shape.bits == bits)
+          narrow_group(group, blocks, bits, (NarrowInput *)job->quantized + input, outputs, tokens);
       }
     }
 

@@ -1,11 +1,11 @@
 // A quantized matrix. layers/graph/native/matrix.ts computes the same sizes.
 //
-// Sixteen outputs make a panel, with one in each lane, so that no product is ever summed across lanes. A panel is a run of
-// groups of inputs. A group is a bfloat16 scale for each lane, and then its blocks of 64 inputs.
+// Sixteen outputs make a panel, with one in each lane, so that no product is ever summed across lanes. A panel is a run
+// of groups of inputs. A group is a bfloat16 scale for each lane, and then its blocks of 64 inputs.
 //
 // At 8 bits a group is one block, and weight = scale × code.
-// At 4 to 6 bits a group has up to four blocks, under a Hadamard rotation, which makes any weights nearly normal. Each half
-// of a block has its own step and zero point, in one byte, and weight = scale × (step × code - zero point).
+// At 4 to 6 bits a group has up to four blocks, under a Hadamard rotation, which makes any weights nearly normal. Each
+// half of a block has its own step and zero point, in one byte, and weight = scale × (step × code - zero point).
 
 #pragma once
 #include "vectors.h"
@@ -60,9 +60,10 @@ INLINE bool is_matrix(MatrixShape shape, int64_t bytes) {
 INLINE int16_t zero_point_spacing(int bits) { return 7 << (bits - 4); }
 
 /** For integers of any width. The middle `shift`, 8, centres the codes on zero. */
-#define ZERO_POINT(step, shift, bits) (((step) * (int16_t)((1 << (bits)) - 1) >> 1) + ((shift) - 8) * zero_point_spacing(bits))
+#define ZERO_POINT(step, shift, bits) \
+  (((step) * (int16_t)((1 << (bits)) - 1) >> 1) + ((shift) - 8) * zero_point_spacing(bits))
 
-/** A narrow block, as the instructions take it. */
+/** A narrow block's grids, as the instructions take them. */
 typedef struct {
   /** Each half's step, twice in a lane. */
   i16x32 steps[2];

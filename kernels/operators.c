@@ -1,6 +1,8 @@
-// The kernels, as custom operators of ONNX Runtime, on its threads. layers/graph/native/decoder.ts puts them in a graph.
+// The kernels, as custom operators of ONNX Runtime, on its threads. layers/graph/native/decoder.ts puts them in a
+// graph.
 
 #include <stdlib.h>
+
 #include "kernels.h"
 #include "runtime.h"
 
@@ -58,7 +60,9 @@ static OrtStatus *output_like(Call *call, Tensor input, size_t axes, int64_t wid
   return ort->GetTensorMutableData(output, (void **)data);
 }
 
-static bool has_width(Tensor tensor, int64_t width) { return tensor.rank > 0 && tensor.shape[tensor.rank - 1] == width; }
+static bool has_width(Tensor tensor, int64_t width) {
+  return tensor.rank > 0 && tensor.shape[tensor.rank - 1] == width;
+}
 
 static OrtStatus *status_of(bool had_memory) {
   return had_memory ? nullptr : ort->CreateStatus(ORT_FAIL, "Failed to allocate memory for a kernel.");
@@ -185,7 +189,9 @@ static const char *name_of(const OrtCustomOp *op) { return ((const Operator *)op
 static const char *on_cpu(const OrtCustomOp *) { return nullptr; }
 static size_t input_count(const OrtCustomOp *op) { return ((const Operator *)op)->input_count; }
 static size_t output_count(const OrtCustomOp *) { return 1; }
-static ONNXTensorElementDataType input_type(const OrtCustomOp *op, size_t at) { return ((const Operator *)op)->input_types[at]; }
+static ONNXTensorElementDataType input_type(const OrtCustomOp *op, size_t at) {
+  return ((const Operator *)op)->input_types[at];
+}
 static ONNXTensorElementDataType output_type(const OrtCustomOp *, size_t) { return FLOAT; }
 static OrtMemType input_memory(const OrtCustomOp *, size_t) { return OrtMemTypeDefault; }
 static OrtCustomOpInputOutputCharacteristic output_need(const OrtCustomOp *, size_t) { return INPUT_OUTPUT_REQUIRED; }
@@ -194,20 +200,33 @@ static OrtCustomOpInputOutputCharacteristic input_need(const OrtCustomOp *op, si
   return at < ((const Operator *)op)->required ? INPUT_OUTPUT_REQUIRED : INPUT_OUTPUT_OPTIONAL;
 }
 
+/** The first with callbacks that can fail. */
 static constexpr uint32_t INTERFACE_VERSION = 16;
 
-#define CALLBACKS                                                                                                  \
-  {.version = INTERFACE_VERSION, .GetName = name_of, .GetExecutionProviderType = on_cpu,                           \
-   .GetInputTypeCount = input_count, .GetInputType = input_type, .GetInputCharacteristic = input_need,             \
-   .GetInputMemoryType = input_memory, .GetOutputTypeCount = output_count, .GetOutputType = output_type,           \
-   .GetOutputCharacteristic = output_need, .CreateKernelV2 = create_node, .KernelComputeV2 = compute, .KernelDestroy = free}
+#define CALLBACKS                          \
+  {.version = INTERFACE_VERSION,           \
+   .GetName = name_of,                     \
+   .GetExecutionProviderType = on_cpu,     \
+   .GetInputTypeCount = input_count,       \
+   .GetInputType = input_type,             \
+   .GetInputCharacteristic = input_need,   \
+   .GetInputMemoryType = input_memory,     \
+   .GetOutputTypeCount = output_count,     \
+   .GetOutputType = output_type,           \
+   .GetOutputCharacteristic = output_need, \
+   .CreateKernelV2 = create_node,          \
+   .KernelComputeV2 = compute,             \
+   .KernelDestroy = free}
 
 static const Operator OPERATORS[] = {
-    {CALLBACKS, "QuantizedMatMul", 2, 3, {FLOAT, BYTE, FLOAT}, read_matrix_shape, compute_matmul},
-    {CALLBACKS, "QuantizedGather", 2, 2, {INTEGER, BYTE}, read_matrix_shape, compute_gather},
-    {CALLBACKS, "SwiGLU", 1, 1, {FLOAT}, nullptr, compute_swiglu},
-    {CALLBACKS, "PagedAttention", 6, 9, {FLOAT, HALF_FLOAT, INTEGER, INTEGER, INTEGER, INTEGER, FLOAT, FLOAT, FLOAT},
-     read_attention_shape, compute_attention},
+    {CALLBACKS, "QuantizedMatMul", .required = 2, .input_count = 3, .input_types = {FLOAT, BYTE, FLOAT},
+     .read_attributes = read_matrix_shape, .compute = compute_matmul},
+    {CALLBACKS, "QuantizedGather", .required = 2, .input_count = 2, .input_types = {INTEGER, BYTE},
+     .read_attributes = read_matrix_shape, .compute = compute_gather},
+    {CALLBACKS, "SwiGLU", .required = 1, .input_count = 1, .input_types = {FLOAT}, .compute = compute_swiglu},
+    {CALLBACKS, "PagedAttention", .required = 6, .input_count = 9,
+     .input_types = {FLOAT, HALF_FLOAT, INTEGER, INTEGER, INTEGER, INTEGER, FLOAT, FLOAT, FLOAT},
+     .read_attributes = read_attention_shape, .compute = compute_attention},
 };
 
 OrtStatus *create_operators(OrtCustomOpDomain **domain) {

@@ -1,6 +1,7 @@
 // From floats to the layout of matrix.h, and back. Each lane works on an output of its own.
 
 #include <string.h>
+
 #include "kernels.h"
 
 /** The least scale. Zeros have it, and so need no case of their own. */

@@ -6,10 +6,10 @@
 extern const OrtApi *ort;
 
 /** Returns the status of a call that fails. */
-#define TRY(call)                  \
-  do {                             \
-    OrtStatus *failure = (call);   \
-    if (failure) return failure;   \
+#define TRY(call)                \
+  do {                           \
+    OrtStatus *failure = (call); \
+    if (failure) return failure; \
   } while (0)
 
 /** Makes the domain `pilotlight`, which has the kernels as operators. */

@@ -55,7 +55,9 @@ INLINE i32x16 splat_bytes(const void *bytes) {
   return word + (i32x16){};
 }
 
-INLINE f32x16 choose(i32x16 mask, f32x16 yes, f32x16 no) { return (f32x16)((mask & (i32x16)yes) | (~mask & (i32x16)no)); }
+INLINE f32x16 choose(i32x16 mask, f32x16 yes, f32x16 no) {
+  return (f32x16)((mask & (i32x16)yes) | (~mask & (i32x16)no));
+}
 
 /** The instructions' own minimum and maximum, which give `b` for a NaN. The builtins would take three instructions. */
 INLINE f32x16 min_of(f32x16 a, f32x16 b) { return choose(a < b, a, b); }
@@ -63,8 +65,9 @@ INLINE f32x16 max_of(f32x16 a, f32x16 b) { return choose(a > b, a, b); }
 INLINE f32x16 clamp(f32x16 x, float low, float high) { return min_of(max_of(x, splat(low)), splat(high)); }
 
 /** Each lane's partner, at a distance of 1, 2, 4 or 8. */
-#define PARTNERS(x, d) \
-  shuffle(x, x, 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d, 13 ^ d, 14 ^ d, 15 ^ d)
+#define PARTNERS(x, d)                                                                                                \
+  shuffle(x, x, 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d, 13 ^ d, \
+          14 ^ d, 15 ^ d)
 
 static const i32x16 LANE = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
@@ -95,7 +98,8 @@ INLINE f32x16 exponential(f32x16 x) {
   f32x16 rest = multiply_add(power, splat(-LN_2_LOW), multiply_add(power, splat(-LN_2_HIGH), bounded));
   f32x16 series = splat(1.0f / 720);
   static const float TERMS[] = {1.0f / 120, 1.0f / 24, 1.0f / 6, 1.0f / 2, 1, 1};
-  UNROLLED for (int term = 0; term < 6; term++) series = multiply_add(series, rest, splat(TERMS[term]));
+  UNROLLED for (int term = 0; term < 6; term++)
+    series = multiply_add(series, rest, splat(TERMS[term]));
   return choose(x < -87, splat(0), series * (f32x16)((convert(power, i32x16) + 127) << 23));
 }
 

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { parseSettings } from "../../layers/config/settings.ts";
 import { decoderGraphOf } from "../../layers/engine/text/decoder-graph.ts";
 import { openCheckpoint } from "../../layers/graph/checkpoint/open-checkpoint.ts";
+import { fastestBuild } from "../../layers/graph/native/addon.ts";
 import { GraphBuilder } from "../../layers/graph/ops/builder.ts";
 import { Network } from "../../layers/graph/ops/network.ts";
 import { modelType } from "../../layers/graph/ops/onnx.ts";
@@ -54,6 +55,17 @@ test.each(Object.keys(FORMATS))("%s gives its own library's logits at fp32, and 
   for (const chunk of [1, 100]) expect(meanDivergence(exact, q8.logits(prompt, chunk))).toBeLessThan(0.002);
   expect(matmulsIn(folder)).toEqual(MATMULS[format] ?? [8, 8, 8, 8, 8]);
 });
+
+test.runIf(fastestBuild()).each(["awq", "gptq-act-order", "fp8-blocks"])(
+  "%s keeps its codes beside our own kernels too",
+  async (format) => {
+    const [files, folder, { prompt }] = [await filesOf(format), newFolder(), FORMATS[format]];
+    const exact = (await compile(files, "fp32", newFolder())).logits(prompt);
+    const q8 = await compile(files, "q8", folder, { prequantized: true, native: true });
+    expect(meanDivergence(exact, q8.logits(prompt))).toBeLessThan(0.002);
+    expect(matmulsIn(folder)).toEqual(MATMULS[format]);
+  },
+);
 
 /** The folder of the graph that a load compiles. */
 async function loaded(files, precision) {

@@ -77,3 +77,29 @@ describe("a model that fits at q4 and not at q8", () => {
     expect(reportLines(report).join("\n")).toMatch(/runs at q4.*does not fit at q8/);
   });
 });
+
+describe("on a CPU", () => {
+  const laptop = { engines: ["builtin"], device: "cpu", precision: "q8", memoryBytes: 64e9, gpuCount: 0 };
+
+  test("the KV cache has 16 bits on our own kernels, and 32 without them, at fp32 and in a small Pythia", async () => {
+    const bytesPerValue = async (machine, changes, headSize = 128) => {
+      const { kvCacheBytes, kvCacheTokens } = placeModel(await checkpoint(changes), { ...laptop, ...machine });
+      return kvCacheBytes / kvCacheTokens / (2 * 32 * 8 * headSize);
+    };
+    const pythia = { model_type: "gpt_neox", vocab_size: 50_304, hidden_size: 512, num_attention_heads: 8 };
+    expect(await bytesPerValue({})).toBe(2);
+    expect(await bytesPerValue({ lacksKernels: true })).toBe(4);
+    expect(await bytesPerValue({ precision: "fp32" })).toBe(4);
+    expect(await bytesPerValue({}, { ...pythia, head_dim: undefined }, 64)).toBe(4);
+  });
+
+  test.each([
+    [true, expect.stringMatching(/llama.cpp is likely to be faster/)],
+    [false, undefined],
+  ])("check says that llama.cpp is faster only if the kernels are lacking: %s", async (lacksKernels, note) => {
+    const model = await openFolder("llama", writeTinyModel("llama", newFolder()));
+    const source = { inspect: async (_, read) => read(await metadataOf(model)) };
+    const place = async (description) => ({ ...placeModel(description, laptop), lacksKernels });
+    expect((await modelChecker(source, { engines: async () => ["builtin"], place })("llama")).note).toEqual(note);
+  });
+});
