@@ -17,8 +17,11 @@ const { stdout, stderr } = await runCli(["run", model, messages[0].content, ...e
 // transformers writes U+FFFD for the character that is cut off at the end.
 assert.equal(stdout, `${reply.replace(/\ufffd$/, "")}\n`, `The answer is not PyTorch's: ${stdout}${stderr}`);
 
-const server = await startServer({ ...installed, args: ["--device", "cpu"] });
+// With no PATH there is no compiler, so the kernels can only be those that came with the package.
+const server = await startServer({ ...installed, args: ["--device", "cpu", "--model", model], env: { PATH: "" } });
 try {
+  const { system_fingerprint } = await server.client.completions.create({ prompt: "a", max_tokens: 4 });
+  assert.match(system_fingerprint, /q8-cpu_native/);
   for (const path of ["/", "/playground/main.js", "/docs", "/metrics"]) {
     assert.equal((await fetch(server.url + path)).status, 200, path);
   }
