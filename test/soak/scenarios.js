@@ -86,11 +86,12 @@ export async function prepareScenarios({ client, url }, download) {
 
   async function cancelDownload() {
     const model = MODELS.neverDownloaded;
+    const isListed = async () => (await get("/downloads")).data.some((listed) => listed.model === model);
     await post("/downloads", { model });
     await until(() => download.connections() > 0);
-    assert.equal((await get("/downloads")).data[0].model, model);
+    assert.equal(await isListed(), true);
     await post("/downloads/cancel", { model });
-    await until(async () => download.connections() === 0 && (await get("/downloads")).data.length === 0);
+    await until(async () => download.connections() === 0 && !(await isListed()));
   }
 
   async function askVllm() {
