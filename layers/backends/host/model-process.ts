@@ -33,9 +33,7 @@ const NODE_FLAGS = [
   "--single-threaded-gc",
   "--max-semi-space-size=4",
   "--heap-growing-percent=30",
-  // Growing to a tokenizer's size by such small steps would take a tenth of a second.
   "--min-semi-space-size=4",
-  "--initial-old-space-size=128",
 ];
 
 export function forkChild(
