@@ -22,7 +22,7 @@ export interface EngineProcess {
 /** What the host does for a process that is loading its model. */
 export interface ProcessHooks {
   onStatus(status: Status): void;
-  /** Evicts idle models until there is room, or throws. */
+  /** Evicts idle models until there is room, or throws. A model that is serving then keeps what it had. */
   reserve(device: Device, bytes: number): Promise<void>;
   /** Retires the process if one of these files, which it goes on reading, is rewritten. */
   watch(paths: string[]): void;

@@ -6,7 +6,7 @@ import { eventStream } from "../system/event-stream.ts";
 /** The backend behind the router. It is given resolved names, and never an alias. */
 export interface RoutedBackend extends Backend {
   /** Whether the model does this kind of job. Without this method, every model is taken to. */
-  canRun?(model: string, job: Job, onStatus: (status: Status) => void): Promise<boolean>;
+  canRun?(model: string, job: Job, onStatus: (status: Status) => void, signal: AbortSignal): Promise<boolean>;
   /** Makes a model ready ahead of its first job. */
   load?(model: string): Promise<void>;
   close?(): Promise<void>;
@@ -25,10 +25,10 @@ export class Router implements Backend {
   async *run(job: Job, signal: AbortSignal): AsyncGenerator<JobEvent> {
     let model: string | undefined;
     // Choosing a default may download one of the `--model` models, so its progress is streamed to the client.
-    yield* eventStream<Status>(async (onStatus) => {
+    yield* eventStream<Status>(async (onStatus, ended) => {
       model = await this.#resolver.resolve(
         job,
-        async (served) => this.#backend.canRun?.(served, job, onStatus) ?? true,
+        async (served) => this.#backend.canRun?.(served, job, onStatus, ended) ?? true,
       );
     }, signal);
     if (!job.caller) return yield* this.#backend.run({ ...job, model }, signal);

@@ -1,3 +1,4 @@
+import { EventEmitter, once } from "node:events";
 import { cpSync, readdirSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
@@ -264,4 +265,15 @@ test("a model that is placed at q4 runs at it, and the log, its status and ps sa
   expect(events.find(({ type }) => type === "accepted").fingerprint).toContain("-q4-");
   expect(logged(Q4_NOTE)).toMatchObject([{ model: "a" }]);
   expect(loaded()).toMatchObject([{ precision: "q4" }]);
+});
+
+test("a process outlives the refusal of more memory, but not that of its first", async () => {
+  const child = Object.assign(new EventEmitter(), { kill() {}, send: (command) => child.emit("command", command) });
+  const hooks = { request: () => Promise.reject(new Error("No room.")) };
+  const process = new ModelProcess({ id: "a" }, {}, hooks, new Promise(() => {}), child);
+  child.emit("message", [{ type: "request", request: { kind: "resize" } }]);
+  expect(await once(child, "command")).toMatchObject([{ type: "refused" }]);
+  expect(process.alive).toBe(true);
+  child.emit("message", [{ type: "request", request: { kind: "memory" } }]);
+  await expect(process.ready).rejects.toThrow("No room.");
 });

@@ -8,7 +8,7 @@ import { ModelManager } from "../../layers/backends/host/model-manager.ts";
 function newManager(idleSeconds = 0, budgetBytes = 100) {
   const events = [];
   function start({ revision }, { reserve }) {
-    const process = { alive: true };
+    const process = { alive: true, reserve };
     process.exited = new Promise((resolve) => {
       process.stop = async () => {
         process.alive = false;
@@ -93,4 +93,29 @@ test("stopping waits for the running answers, and knows a model by any name that
   job.abort();
   await busy;
   expect([await stopping, events, manager.loaded()]).toEqual([["tuned"], ["ran v1", "stopped v1"], []]);
+});
+
+test("a serving model grows by evicting an idle one, and keeps what it had if a busy one is in the way", async () => {
+  const { manager, events, use, job, busy } = newManager(0, 130);
+  const reserved = () => manager.loaded().map(({ memoryBytes }) => memoryBytes);
+  await use("other", "v2", async (process) => {
+    process.usage = {};
+    await expect(process.reserve("cpu", 80)).rejects.toMatchObject({ code: "out_of_memory" });
+    expect(reserved()).toEqual([60, 60]);
+    job.abort();
+    await busy;
+    await process.reserve("cpu", 80);
+  });
+  expect([events, reserved()]).toEqual([["stopped v1"], [80]]);
+});
+
+test("memory is lent only if it is free, and is recalled for a model that needs it", async () => {
+  const { manager, events, use } = newManager(0, 130);
+  await setImmediate();
+  const recall = async () => events.push("recalled");
+  expect(manager.lend({ reservedBytes: 71, recall })).toBeUndefined();
+  manager.lend({ reservedBytes: 70, recall })();
+  expect(manager.lend({ reservedBytes: 70, recall })).toBeDefined();
+  await use("other", "v2");
+  expect(events).toEqual(["recalled", "ran v2"]);
 });

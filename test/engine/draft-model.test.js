@@ -1,5 +1,7 @@
-import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { planMemory } from "../../layers/engine/load/memory-plan.ts";
 import { DraftModel } from "../../layers/engine/text/draft-model.ts";
+import { findDraftModel } from "../../layers/engine/text/load-draft.ts";
 import { TextEngine } from "../../layers/engine/text/text-engine.ts";
 import { Overflow } from "../../layers/graph/decoder/decoder-session.ts";
 import { TRAITS } from "../../layers/graph/target.ts";
@@ -82,14 +84,15 @@ describe("a model that drafts for itself", () => {
       return drafts;
     };
     const target = clock.timed(model.newDecoder(blocks), () => 1);
-    const engine = new UnseededEngine(target, model.processor, { speculates: true, draftModel });
+    const recover = async () => ({ session: clock.timed(model.newDecoder(blocks), () => 1), isWider: true });
+    const engine = new UnseededEngine(target, model.processor, { speculates: true, draftModel, recover });
     const misses = () => {
       const answers = new Set(seen.firsts.map(({ tokens }) => tokens));
       const exact = new Map([...answers].map((tokens) => [tokens, model.logits(tokens, Infinity)]));
       return seen.firsts.filter(({ tokens, at, logits }) => largestDifference(logits, exact.get(tokens)[at - 1]) > 1e-3)
         .length;
     };
-    return { engine, draftModel, seen, misses };
+    return { engine, target, draftModel, seen, misses };
   }
   const plain = (name = "llama") => models[name].newEngine(64, { speculates: false });
   /** The penalty keeps an answer from repeating itself, which would leave it to prompt lookup. */
@@ -156,6 +159,35 @@ describe("a model that drafts for itself", () => {
     expect(usedBlocks(draftModel)).toEqual([0]);
   });
 
+  test("starts over with its target, when that overflows in a step with draft tokens", async () => {
+    const { engine, target, draftModel, seen, misses } = twins();
+    const job = varied(prompt.slice(0, 20), 60);
+    const [answer] = submit(engine, job);
+    const run = target.run;
+    target.run = (spans) => {
+      if (seen.firsts.length > 0) throw new Overflow([0]);
+      return run(spans);
+    };
+    while (seen.firsts.length === 0) await engine.step();
+    expect(usedBlocks(draftModel)).toEqual([0]);
+    drain(engine);
+    expect([answer.tokens]).toEqual(tokensOf(generate(plain(), job)));
+    expect(seen.firsts.length).toBeGreaterThan(5);
+    expect(misses()).toBe(0);
+  });
+
+  test("takes no sequence that is longer than its KV cache", async () => {
+    const draft = await openFolder("draft", writeTinyModel("llama", newFolder()));
+    const options = { device: "cpu", precision: "fp32", threads: 1, memoryBytes: 8e9, cacheFolder: newFolder() };
+    const hooks = { onStatus() {}, async request() {} };
+    const { shape, processor } = models.llama;
+    const plan = planMemory(shape, 0, { ...options, kvCacheTokens: 64 });
+    const found = await findDraftModel({ model: { id: "target", draft }, options, hooks });
+    const draftModel = await (await found.pairWith({ shape, tokenizer: processor.tokenizer, plan })).open();
+    const canDraft = (length) => draftModel.canDraft({ placeholders: [], tokens: range(length) });
+    expect([40, 65].map(canDraft)).toEqual([true, false]);
+  });
+
   test("leaves a grammar's answer as it is", async () => {
     const job = varied(prompt.slice(0, 5), 60, { textFormat: { grammar: "root ::= [ -~]+" } });
     const { engine, seen } = twins();
@@ -186,7 +218,7 @@ describe("the number of draft tokens", () => {
     };
     const rowsOf = ({ start, tokens, scored }) =>
       range(scored).map((row) => rowAt(start + tokens.length - scored + row));
-    return { traits: TRAITS.cpu, blockCount: 256, run: (spans) => spans.map(rowsOf) };
+    return { traits: TRAITS.cpu, blockCount: 256, close: vi.fn(), run: (spans) => spans.map(rowsOf) };
   }
 
   /** A step of the target takes 100 ms for `freeTokens`, and 100 ms more for each as many. */
@@ -208,7 +240,7 @@ describe("the number of draft tokens", () => {
       drain(engine);
       return (tokens * 100 * Math.max(1, job.choicesPerPrompt / freeTokens)) / (clock.ms - startMs);
     };
-    return { engine, seen, speedup };
+    return { engine, draft, seen, speedup };
   }
 
   // At 70%, three draft tokens are best: (1 + 0.7 + 0.49 + 0.343) tokens in 130 ms is 1.95 times as fast.
@@ -268,9 +300,10 @@ describe("the number of draft tokens", () => {
     const percent = () => {
       throw new Overflow([0]);
     };
-    const { speedup, seen } = pair({ percent });
+    const { speedup, draft, seen } = pair({ percent });
     expect(speedup(100)).toBeGreaterThan(0.99);
     expect(seen.drafted).toBe(1);
+    expect(draft.close).toHaveBeenCalledOnce();
   });
 
   test("is prompt lookup's, at no cost, where the answer repeats itself", () => {

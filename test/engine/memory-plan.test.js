@@ -1,7 +1,12 @@
 import { totalmem } from "node:os";
 import { expect, test } from "vitest";
-import { memoryOf, onCpu } from "../../layers/engine/load/footprint.ts";
-import { planDraftMemory, planEncoderDecoderMemory, planMemory } from "../../layers/engine/load/memory-plan.ts";
+import { memoryOf, onCpu, totalBytesOf } from "../../layers/engine/load/footprint.ts";
+import {
+  leastDraftBytes,
+  planDraftMemory,
+  planEncoderDecoderMemory,
+  planMemory,
+} from "../../layers/engine/load/memory-plan.ts";
 
 /** Qwen2.5-7B, whose keys and values take 57,344 bytes a token at fp16. */
 const SHAPE = { layers: 28, heads: 28, kvHeads: 4, headSize: 128, vocabularySize: 152_064, contextTokens: 32_768 };
@@ -88,4 +93,28 @@ test("a draft model's cache is as long as its target's, or as long as fits besid
   const { weightsBytes, kvCacheBytes, overheadBytes } = tight.footprint;
   expect(tight.blockCount).toBeGreaterThan(16);
   expect(weightsBytes + kvCacheBytes + overheadBytes).toBeLessThan(24e9);
+});
+
+test.each(["cpu", "cuda"])("on %s the cache leaves room for a vision encoder and a draft model", (device) => {
+  const visionBytes = 2e9;
+  for (const memoryBytes of [22e9, 23e9, 24e9, 26e9]) {
+    const options = { device, memoryBytes: device === "cpu" ? memoryBytes - 3e9 : memoryBytes };
+    const target = planMemory(SHAPE, WEIGHTS_BYTES, options, visionBytes + leastDraftBytes(SHAPE, 1e9, options));
+    target.footprint.overheadBytes += visionBytes;
+    const { footprint, maxSequenceTokens } = planDraftMemory(SHAPE, 1e9, target, options);
+    expect(totalBytesOf(footprint)).toBeLessThanOrEqual(options.memoryBytes);
+    expect(maxSequenceTokens).toBeGreaterThanOrEqual(1024);
+  }
+});
+
+test("a cache is not cut to a useless length to make its model fit", () => {
+  const memoryBytes = WEIGHTS_BYTES + 320e6;
+  expect(totalBytesOf(plan({ device: "cpu", memoryBytes }).footprint)).toBeGreaterThan(memoryBytes);
+});
+
+test("a model with an encoder runs no more at once than its weights leave room for", () => {
+  const shape = { layers: 24, heads: 16, kvHeads: 16, headSize: 64, contextTokens: 1024 };
+  const { maxRunning, footprint } = planEncoderDecoderMemory(shape, 10e9, { device: "cpu", memoryBytes: 12e9 });
+  expect(maxRunning).toBeGreaterThan(1);
+  expect(totalBytesOf(footprint)).toBeLessThanOrEqual(12e9);
 });

@@ -1,5 +1,6 @@
 // A draft model from its setting to its answers, with tiny checkpoints on a stand-in for the Hub.
 
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { openFolder } from "../../layers/store/catalog/model-folder.ts";
@@ -16,6 +17,7 @@ import { scratchFolders } from "../support/scratch.js";
 import { startFakeHub } from "../support/servers/fake-hub.js";
 import { scrape } from "../support/servers/metrics.js";
 import { runCli, startServer, until } from "../support/servers/server.js";
+import { PADDING, slowDownloads } from "../support/servers/slow-download.js";
 
 const newFolder = scratchFolders();
 const { prompt, greedyText } = readRecord("tiny-llama");
@@ -118,4 +120,37 @@ test("a vision model's draft model drafts for text, and not for a chat with a pi
   const [[drafted], [alone]] = [drafting, plain].map(({ engine }) => generate(engine, tokenJob([1, 2, 3], 16)));
   expect(drafted.tokens).toEqual(alone.tokens);
   expect(extraDraftTokens()).toBeGreaterThan(0);
+});
+
+test("the download of a draft model, or one for /warm, stops when it is cancelled and outlasts a hang-up", async () => {
+  const folder = writeTinyModel("llama", newFolder());
+  writeFileSync(join(folder, "model.safetensors"), PADDING);
+  hub.push("Acme/Slow", folder);
+  const slow = slowDownloads(hub);
+  onTestFinished(() => slow.finish());
+  const { url } = await serve([], { PILOTLIGHT_DRAFT_MODELS: "Acme/Big=Acme/Slow" });
+  const post = (path, body, { id = "other", signal } = {}) => {
+    const headers = { "content-type": "application/json", "x-client-request-id": id };
+    return fetch(`${url}${path}`, { method: "POST", body: JSON.stringify(body), headers, signal }).catch(() => {});
+  };
+  const downloads = async () => (await (await fetch(`${url}/v1/downloads`)).json()).data;
+  const waiting = (count) =>
+    until(async () => (await downloads()).at(-1)?.waiting === count && slow.connections() > 0, 10);
+
+  for (const [id, path, body] of [
+    ["draft", "/v1/completions", { model: "Acme/Big", prompt }],
+    ["warm", "/v1/warm", { model: "Acme/Slow" }],
+  ]) {
+    void post(path, body, { id });
+    await waiting(1);
+    await post(`/v1/requests/${id}/cancel`, {});
+    await until(() => slow.connections() === 0, 10);
+    expect(await downloads()).toEqual([]);
+  }
+
+  const client = new AbortController();
+  void post("/v1/warm", { model: "Acme/Slow" }, { signal: client.signal });
+  await waiting(1);
+  client.abort();
+  await waiting(0);
 });

@@ -1,9 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { smallestPool } from "../../layers/config/pool-machine.ts";
+import { totalBytesOf } from "../../layers/engine/load/footprint.ts";
 import { planMemory } from "../../layers/engine/load/memory-plan.ts";
-import { memoryByPrecision } from "../../layers/models/describe/memory.ts";
+import { fixedBytesOf, memoryByPrecision, weightsBytesOf } from "../../layers/models/describe/memory.ts";
 import { checkJobKind, enginesFor, placeModel } from "../../layers/models/describe/placement.ts";
 import { readDecoder } from "../../layers/models/text/text-spec.ts";
+import { range, uniform } from "../support/data/random.js";
 import { checkpointOf, describeFiles, describeGguf, LLAMA_8B } from "../support/models/described.js";
 import { TINY_ENCODERS } from "../support/models/tiny-encoders.js";
 import { scratchFolders } from "../support/scratch.js";
@@ -111,9 +113,37 @@ describe("the context", () => {
     const model = await checkpoint();
     const { contextTokens } = placeModel(model, machine);
     const options = { ...machine, native: machine.device === "cpu" && !machine.lacksKernels };
-    const { maxSequenceTokens } = planMemory(readDecoder(LLAMA_8B).shape, model.weightsBytes, options);
+    const weightsBytes = weightsBytesOf(model, { ...machine, engine: "builtin" });
+    const { maxSequenceTokens } = planMemory(readDecoder(LLAMA_8B).shape, weightsBytes, options);
     expect(contextTokens).toBeLessThanOrEqual(maxSequenceTokens);
     expect(contextTokens).toBeGreaterThan(0.9 * maxSequenceTokens);
+  });
+
+  test.each([
+    ["full attention", {}],
+    ["a window", { model_type: "mistral", architectures: ["MistralForCausalLM"], sliding_window: 1024 }],
+    ["recurrent layers", HYBRID],
+  ])("that is placed for a model with %s is one that the loader fits into the budget", async (name, changes) => {
+    const model = await checkpoint(changes);
+    const { shape } = readDecoder({ ...LLAMA_8B, ...changes });
+    let placed = 0;
+    for (const trial of range(300)) {
+      const dice = uniform(`${name} ${trial}`, 6);
+      const pick = (...values) => values[Math.floor(dice.pop() * values.length)];
+      const setup = { engine: "builtin", shards: 1, device: pick("cpu", "cpu", "webgpu", "cuda") };
+      Object.assign(setup, { precision: pick("q8", "q4"), lacksKernels: pick(false, true) });
+      const limits = { kvCacheTokens: pick(undefined, undefined, 50_000), oneJobAtATime: pick(false, false, true) };
+      const memoryBytes = fixedBytesOf(model, setup) - 4e9 + 10e9 * dice.pop();
+      const machine = laptop(memoryBytes, { ...setup, ...limits, engines: ["builtin"], mayUseQ4: true });
+      if (refusal(model, machine) !== "none") continue;
+      const { device, kvCacheTokens, fallbackPrecision: precision = setup.precision } = placeModel(model, machine);
+      if (!kvCacheTokens) continue;
+      placed++;
+      const options = { ...machine, device, precision, native: device === "cpu" && !setup.lacksKernels };
+      const { footprint } = planMemory(shape, weightsBytesOf(model, options), options);
+      expect(totalBytesOf(footprint), JSON.stringify(options)).toBeLessThanOrEqual(memoryBytes);
+    }
+    expect(placed).toBeGreaterThan(100);
   });
 
   test("is as long as the operator's KV cache", async () => {

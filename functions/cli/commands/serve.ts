@@ -154,8 +154,8 @@ function localManagement(
     cancelDownload: async (name) => downloads.cancel(name),
     loaded: async () => host.usage().models,
     ps: async () => host.loaded(),
-    async warm(name, seconds) {
-      await host.load(name, seconds ?? Infinity);
+    async warm(name, seconds, signal) {
+      await host.load(name, seconds ?? Infinity, signal);
       return holdOf(name, seconds);
     },
     stop: (name) => host.stop(name),

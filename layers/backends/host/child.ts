@@ -16,7 +16,7 @@ import type { Command } from "./protocol.ts";
 class Child {
   readonly #outbox = new Outbox();
   #core: EngineCore | undefined;
-  #onGranted = () => {};
+  #request: { resolve(): void; reject(error: unknown): void } | undefined;
 
   handle(command: Command): void {
     switch (command.type) {
@@ -27,7 +27,10 @@ class Child {
         this.#report(checkGpu(command.target, command.cacheFolder));
         break;
       case "granted":
-        this.#onGranted();
+        this.#request?.resolve();
+        break;
+      case "refused":
+        this.#request?.reject(PilotlightError.fromFailure(command.failure));
         break;
       case "run":
         if (!this.#core) throw new Error("A job arrived before the model was ready.");
@@ -53,8 +56,8 @@ class Child {
       request: (request) =>
         oneAtATime(
           () =>
-            new Promise<void>((resolve) => {
-              this.#onGranted = resolve;
+            new Promise<void>((resolve, reject) => {
+              this.#request = { resolve, reject };
               this.#outbox.post({ type: "request", request });
             }),
         ),

@@ -6,9 +6,21 @@ import type { Precision } from "../../core/precision.ts";
 import type { LoadOptions } from "../../engine/load/load-context.ts";
 import { scratchFolderOf } from "../../formats/cached-graph.ts";
 import { withScratchPath } from "../../system/atomic.ts";
+import type { ModelManager } from "./model-manager.ts";
 import { startCompiler } from "./start-builtin.ts";
 
+/** The process, and the tensors that it is quantizing. It never holds a whole model. */
+const COMPILER_BYTES = 1e9;
+
+interface CompileHooks {
+  onStatus(status: Status): void;
+  log: Logger;
+  signal: AbortSignal;
+}
+
 interface Compilation {
+  key: string;
+  stopping: AbortController;
   /** Never rejects. */
   ended: Promise<void>;
   listeners: ((status: Status) => void)[];
@@ -22,53 +34,68 @@ const keyOf = ({ revision }: LocalModel, precision: Precision) => `${revision} $
  */
 export class EarlyCompiler {
   readonly #options: LoadOptions;
+  readonly #memory: Pick<ModelManager, "lend">;
   readonly #log: Logger;
-  readonly #running = new Map<string, Compilation>();
-  readonly #closing = new AbortController();
+  #running: Compilation | undefined;
+  #isClosed = false;
 
-  constructor(options: LoadOptions, log: Logger) {
+  constructor(options: LoadOptions, memory: Pick<ModelManager, "lend">, log: Logger) {
     this.#options = options;
+    this.#memory = memory;
     this.#log = log;
   }
 
+  /** Does nothing while another graph is compiling, or if the models leave no room. */
   start(model: DownloadingModel, precision: Precision): void {
-    const key = keyOf(model, precision);
-    if (this.#running.has(key) || this.#closing.signal.aborted) return;
+    if (this.#running || this.#isClosed) return;
+    const giveBack = this.#memory.lend({ reservedBytes: COMPILER_BYTES, recall: () => this.#stop() });
+    if (!giveBack) return;
     const log = this.#log.child({ model: model.id });
+    const stopping = new AbortController();
     const listeners: Compilation["listeners"] = [];
     const onStatus = (status: Status) => {
       for (const listener of listeners) listener(status);
     };
-    const ended = this.#compile(model, precision, onStatus, log)
+    const ended = this.#compile(model, precision, { onStatus, log, signal: stopping.signal })
       .then(
         () => log.info("compiled during download"),
         (error: unknown) => log.info({ detail: PilotlightError.from(error).detail }, "not compiled during download"),
       )
-      .finally(() => this.#running.delete(key));
-    this.#running.set(key, { ended, listeners });
+      .finally(() => {
+        this.#running = undefined;
+        giveBack();
+      });
+    this.#running = { key: keyOf(model, precision), ended, listeners, stopping };
   }
 
   /** Waits for the rest of a compilation, if there is one. Its progress shows only from now, after the download's. */
   async finish(model: LocalModel, precision: Precision, onStatus: (status: Status) => void): Promise<void> {
-    const compilation = this.#running.get(keyOf(model, precision));
-    compilation?.listeners.push(onStatus);
-    if (compilation) onStatus({ type: "status", model: model.id, phase: "compiling" });
-    await compilation?.ended;
-    if (this.#closing.signal.aborted) throw new PilotlightError("shutting_down", "The server is stopping.");
+    if (this.#running?.key === keyOf(model, precision)) {
+      const { listeners, ended } = this.#running;
+      listeners.push(onStatus);
+      onStatus({ type: "status", model: model.id, phase: "compiling" });
+      await ended;
+    }
+    if (this.#isClosed) throw new PilotlightError("shutting_down", "The server is stopping.");
   }
 
-  async close(): Promise<void> {
-    this.#closing.abort();
-    await Promise.all([...this.#running.values()].map(({ ended }) => ended));
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.#stop();
+  }
+
+  async #stop(): Promise<void> {
+    this.#running?.stopping.abort();
+    await this.#running?.ended;
   }
 
   /** The process is killed if the download fails, so the folder of its unfinished graph is the host's to remove. */
-  #compile(model: DownloadingModel, precision: Precision, onStatus: (status: Status) => void, log: Logger) {
-    const { signal } = this.#closing;
+  #compile(model: DownloadingModel, precision: Precision, { onStatus, log, signal }: CompileHooks) {
     return withScratchPath(scratchFolderOf(this.#options.cacheFolder), async (scratchFolder) => {
       signal.throwIfAborted();
       const download = { files: model.downloads, scratchFolder };
       const compiler = startCompiler({ ...model, download }, { ...this.#options, precision }, log, onStatus);
+      log.info({ modelPid: compiler.pid }, "started early compiler");
       const stop = () => compiler.stop();
       signal.addEventListener("abort", stop);
       try {

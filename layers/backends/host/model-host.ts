@@ -59,7 +59,7 @@ export class ModelHost implements RoutedBackend {
     this.#target = options;
     this.#planner = new Planner(source, machine);
     this.#manager = new ModelManager({ machine, start, idleSeconds, log });
-    this.#earlyCompiler = new EarlyCompiler(options, log);
+    this.#earlyCompiler = new EarlyCompiler(options, this.#manager, log);
   }
 
   async *run(job: Job, signal: AbortSignal): AsyncGenerator<JobEvent> {
@@ -82,11 +82,11 @@ export class ModelHost implements RoutedBackend {
     return this.#options.source.list();
   }
 
-  async canRun(name: string, job: Job, onStatus: (status: Status) => void): Promise<boolean> {
+  async canRun(name: string, job: Job, onStatus: (status: Status) => void, signal: AbortSignal): Promise<boolean> {
     if (!this.#jobKinds.has(name)) {
       // The job holds a place in the queue while the model is fetched, as it will when it runs.
       const leave = this.#queue.enter(job);
-      const { plan } = await this.#open({ name }, this.#reporter(onStatus)).finally(leave);
+      const { plan } = await this.#open({ name, signal }, this.#reporter(onStatus)).finally(leave);
       this.#jobKinds.set(name, plan.description.jobs);
     }
     return this.#jobKinds.get(name)?.includes(job.kind) ?? false;
@@ -109,10 +109,10 @@ export class ModelHost implements RoutedBackend {
     return this.#manager.stop(name);
   }
 
-  /** Fetches and loads a model ahead of its first job. */
-  load(name: string, holdSeconds?: number): Promise<void> {
+  /** Fetches and loads a model ahead of its first job. `signal` bears on its download as a job's does. */
+  load(name: string, holdSeconds?: number, signal?: AbortSignal): Promise<void> {
     return this.#withModel(
-      { name, holdSeconds },
+      { name, holdSeconds, signal },
       () => {},
       async () => {},
     );

@@ -36,10 +36,19 @@ export interface Variant extends OpenedModel {
   askedAs?: string;
 }
 
-interface ManagedModel {
+interface Reservation {
+  reservedBytes: number;
+}
+
+/** Some of the machine's memory, for work that can be given up. */
+export interface Loan extends Reservation {
+  /** Ends the work, since a model needs the memory. */
+  recall(): Promise<void>;
+}
+
+interface ManagedModel extends Reservation {
   model: Variant;
   process: EngineProcess;
-  reservedBytes: number;
   memory?: "card" | "machine";
   /** One for each job that is using the model or waiting for it. */
   users: Set<{ onStatus(status: Status): void }>;
@@ -62,6 +71,10 @@ function givesWay({ model, reservedBytes, outdated }: ManagedModel, incoming: Va
   return reservedBytes > 0 && (outdated || (model.id === incoming.id && model.revision !== incoming.revision));
 }
 
+function bytesOf(reservations: Reservation[]): number {
+  return reservations.reduce((sum, { reservedBytes }) => sum + reservedBytes, 0);
+}
+
 function isHeld({ heldUntil }: ManagedModel): boolean {
   return heldUntil > Date.now();
 }
@@ -76,6 +89,7 @@ export class ModelManager {
   readonly events: ModelEvents = new EventEmitter();
   /** Least recently used first. */
   readonly #models = new Set<ManagedModel>();
+  readonly #loans = new Set<Loan>();
   readonly #options: ModelManagerOptions;
   readonly #closing = new AbortController();
 
@@ -106,6 +120,15 @@ export class ModelManager {
         if (managed.users.size === 0) this.#becomeIdle(managed);
       }
     }
+  }
+
+  /** Reserves memory only if it is free, and evicts nothing. Gives the function that returns it. */
+  lend(loan: Loan): (() => void) | undefined {
+    const { memory, budgetBytes } = this.#options.machine.memoryOf("cpu");
+    const models = [...this.#models].filter((managed) => managed.memory === memory);
+    if (bytesOf([...models, ...this.#loans, loan]) > budgetBytes) return undefined;
+    this.#loans.add(loan);
+    return () => this.#loans.delete(loan);
   }
 
   usage(): HostUsage["models"] {
@@ -223,18 +246,18 @@ export class ModelManager {
     const { id } = incoming.model;
     const { memory, budgetBytes } = this.#options.machine.memoryOf(device);
     incoming.memory = memory;
+    const isServing = incoming.process.usage !== undefined;
     // A model that its GPU fails reserves again, for the CPU.
-    incoming.reservedBytes = 0;
+    if (!isServing) incoming.reservedBytes = 0;
     const needs = `${id} needs ${Math.ceil(neededBytes / 1e6)} MB of the ${Math.floor(budgetBytes / 1e6)} MB for models`;
     if (neededBytes > budgetBytes) {
       const fix = "Use a smaller model or --precision, or raise PILOTLIGHT_MEMORY_MB.";
       throw new PilotlightError("model_too_large", `${needs}. ${fix}`, { param: "model" });
     }
 
-    const kept = [...this.#models].filter((managed) => managed.memory === memory);
+    const kept = [...this.#models].filter((managed) => managed.memory === memory && managed !== incoming);
     const evicted: ManagedModel[] = [];
-    const fitsBeside = (others: ManagedModel[]) =>
-      others.reduce((sum, { reservedBytes }) => sum + reservedBytes, neededBytes) <= budgetBytes;
+    const fitsBeside = (others: Reservation[]) => bytesOf(others) + neededBytes <= budgetBytes;
     while (!fitsBeside(kept)) {
       const idle = kept.findIndex(
         (managed) => managed.users.size === 0 && (!isHeld(managed) || givesWay(managed, incoming.model)),
@@ -243,7 +266,8 @@ export class ModelManager {
         evicted.push(...kept.splice(idle, 1));
         continue;
       }
-      const leaving = kept.filter((managed) => givesWay(managed, incoming.model));
+      // Two revisions that are both serving would wait for each other.
+      const leaving = isServing ? [] : kept.filter((managed) => givesWay(managed, incoming.model));
       if (!fitsBeside(kept.filter((managed) => !leaving.includes(managed)))) {
         const rest = kept.some(isHeld)
           ? 'held ones take too much. An administrator can unload one with "pilotlight stop".'
@@ -256,7 +280,12 @@ export class ModelManager {
       return this.#reserve(incoming, device, neededBytes);
     }
     incoming.reservedBytes = neededBytes;
-    await Promise.all(evicted.map((managed) => this.#unload(managed, "memory")));
+    const loans = memory === "machine" ? [...this.#loans] : [];
+    const recalled = fitsBeside([...kept, ...loans]) ? [] : loans;
+    await Promise.all([
+      ...evicted.map((managed) => this.#unload(managed, "memory")),
+      ...recalled.map((loan) => loan.recall()),
+    ]);
   }
 
   #becomeIdle(managed: ManagedModel): void {

@@ -156,7 +156,10 @@ export class ModelProcess implements EngineProcess {
       case "request":
         this.#hooks.request(report.request).then(
           () => this.#send({ type: "granted" }),
-          (error: unknown) => this.#fail(error),
+          (error: unknown) =>
+            report.request.kind === "resize"
+              ? this.#send({ type: "refused", failure: PilotlightError.from(error).toFailure() })
+              : this.#fail(error),
         );
         break;
       case "ready":

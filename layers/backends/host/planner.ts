@@ -1,7 +1,13 @@
 import { PilotlightError } from "../../core/errors.ts";
 import type { JobKind, Status } from "../../core/job.ts";
 import type { ModelDescription } from "../../core/model-description.ts";
-import type { DownloadingModel, ModelMetadata, ModelSource, OpenedModel } from "../../core/model-source.ts";
+import type {
+  DownloadingModel,
+  ModelMetadata,
+  ModelSource,
+  OpenedModel,
+  OpenOptions,
+} from "../../core/model-source.ts";
 import type { Precision } from "../../core/precision.ts";
 import { isConfigFile } from "../../formats/components.ts";
 import { describeModel } from "../../models/describe/describe.ts";
@@ -53,16 +59,18 @@ export class Planner {
     plans.set(request.precision, plan);
     const draftName = this.#machine.draftFor(request.name, model.id);
     if (draftName === undefined) return { model, plan };
-    const draft = await this.#openDraft(draftName, plan, onStatus).catch(explainDraft(model.id, draftName));
+    const draft = await this.#openDraft(draftName, plan, { onStatus, signal: request.signal }).catch(
+      explainDraft(model.id, draftName),
+    );
     return { model: { ...model, draft }, plan };
   }
 
-  async #openDraft(name: string, target: Plan, onStatus: (status: Status) => void): Promise<OpenedModel> {
+  async #openDraft(name: string, target: Plan, waiter: Pick<OpenOptions, "onStatus" | "signal">): Promise<OpenedModel> {
     vetTarget(target.description, target.placement);
     const vet = async (metadata: ModelMetadata) => {
       if (!this.#folders.has(metadata.id)) draftBytesOf(await describeModel(metadata), target);
     };
-    const draft = await this.#source.open(name, { vet, onStatus });
+    const draft = await this.#source.open(name, { vet, ...waiter });
     if (draft.folder) this.#folders.add(draft.id);
     draftBytesOf((await this.#describe(draft)).description, target);
     return draft;

@@ -5,11 +5,12 @@ import type { ProcessUsage } from "../../core/usage.ts";
 import type { HostRequest, LoadOptions } from "../../engine/load/load-context.ts";
 import type { Target } from "../../graph/target.ts";
 
-/** From the host to a model's process. `granted` answers a `request`. `check` tests a GPU, and loads no model. */
+/** From the host to a model's process. `granted` or `refused` answers a `request`. `check` tests a GPU, and loads no model. */
 export type Command =
   | { type: "load"; model: LocalModel; options: LoadOptions }
   | { type: "check"; target: Target; cacheFolder: string }
   | { type: "granted" }
+  | { type: "refused"; failure: Failure }
   | { type: "run"; id: number; job: Job }
   | { type: "cancel"; id: number };
 

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import { PilotlightError } from "../../core/errors.ts";
 import type { GraphFolder, LocalModel, ModelSource, OpenedModel, StoredModel } from "../../core/model-source.ts";
-import type { Footprint } from "../../engine/load/footprint.ts";
+import { type Footprint, totalBytesOf } from "../../engine/load/footprint.ts";
 import type { HostRequest, LoadOptions } from "../../engine/load/load-context.ts";
 import { STYLE_FILE } from "../../formats/onnx-export.ts";
 import type { EngineProcess, ProcessHooks } from "../engine-process.ts";
@@ -32,6 +32,8 @@ export function startBuiltin(
     switch (request.kind) {
       case "memory":
         return reserve(request.footprint);
+      case "resize":
+        return hooks.reserve(request.footprint.device, totalBytesOf(request.footprint));
       case "warning":
         return log.warn(request.message);
       case "graph":
@@ -56,7 +58,7 @@ export function startBuiltin(
   }
 
   async function reserve(footprint: Footprint): Promise<void> {
-    await hooks.reserve(footprint.device, footprint.weightsBytes + footprint.kvCacheBytes + footprint.overheadBytes);
+    await hooks.reserve(footprint.device, totalBytesOf(footprint));
     if (footprint.device !== options.device) log.warn(`this kind of model runs on the CPU, not on ${options.device}`);
     log.info({ revision, modelPid: process.pid, engine: "builtin", draft: draft?.id, ...footprint }, "loading model");
   }

@@ -24,6 +24,10 @@ export interface Footprint extends Target {
   overheadBytes: number;
 }
 
+export function totalBytesOf({ weightsBytes, kvCacheBytes, overheadBytes }: Footprint): number {
+  return weightsBytes + kvCacheBytes + overheadBytes;
+}
+
 /** CUDA uses the card's own memory. Any other GPU may share the machine's, so it is assumed to. */
 export function memoryOf({ device }: Target): "card" | "machine" {
   return device === "cuda" ? "card" : "machine";

@@ -21,6 +21,8 @@ export interface LoadOptions extends MemoryOptions {
 export type HostRequest =
   /** Reserve memory. Asked once the model is known to be valid, and before its weights are loaded. */
   | { kind: "memory"; footprint: Footprint }
+  /** Change the reservation of a model that is serving. A refusal is thrown, and the process keeps what it had. */
+  | { kind: "resize"; footprint: Footprint }
   /** Log this for the operator. */
   | { kind: "warning"; message: string }
   /** Download the compiled graph, if the store has it. */

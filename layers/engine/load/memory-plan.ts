@@ -12,13 +12,16 @@ import { slotBytes } from "../../graph/decoder/recurrent-layer.ts";
 import type { EncoderShape } from "../../graph/encoder/batch-encoder.ts";
 import { BYTES_PER_MASKED_SCORE } from "../../graph/encoder/pass-size.ts";
 import { type Target, TRAITS } from "../../graph/target.ts";
-import { type Footprint, type MemoryOptions, processBytes } from "./footprint.ts";
+import { type Footprint, type MemoryOptions, processBytes, totalBytesOf } from "./footprint.ts";
 
 /** A logit that leaves a GPU is held twice as fp16 and once as fp32. */
 const GPU_BYTES_PER_LOGIT = 8;
 
 /** Different encoder inputs are not batched, so running more would be no faster. The widest beam search fits. */
 const MAX_ENCODER_INPUTS = 16;
+
+/** A KV cache is not cut below this to fit: the model is refused. Placement asks for more, since it only estimates. */
+const MIN_CACHE_TOKENS = 1024;
 
 export interface MemoryPlan {
   blockCount: number;
@@ -30,8 +33,13 @@ export interface MemoryPlan {
   footprint: Footprint;
 }
 
-/** Sizes a model's KV cache. */
-export function planMemory(shape: DecoderShape, weightsBytes: number, options: MemoryOptions): MemoryPlan {
+/** Sizes a model's KV cache. It leaves `besideBytes` for what shares the process, such as an encoder or a draft model. */
+export function planMemory(
+  shape: DecoderShape,
+  weightsBytes: number,
+  options: MemoryOptions,
+  besideBytes = 0,
+): MemoryPlan {
   const { device, precision, memoryBytes } = options;
   const traits = TRAITS[device];
   const { blockTokens, maxRunning, maxStepTokens, defaultCacheTokens } = traits;
@@ -45,25 +53,26 @@ export function planMemory(shape: DecoderShape, weightsBytes: number, options: M
   const tokensIn = (bytes: number) => Math.max(bytes / allTokenBytes, (bytes - bytesOf(others)) / tokenBytes(first));
   const windowBlocks = pastBlocks(first.state, blockTokens) + 1 + imageBlocks(first.state, blockTokens);
 
+  const logitsBytes = device === "cpu" ? 0 : maxStepTokens * shape.vocabularySize * GPU_BYTES_PER_LOGIT;
+  const overheadBytes = processBytes(options) + logitsBytes;
+  const spareBytes = memoryBytes - weightsBytes - overheadBytes - besideBytes;
+
   // Recurrent state does not grow with a sequence. Its slots have up to half of the CPU's share for the cache.
-  const fittingSlots = Math.floor(memoryBytes / 8 / slotBytes(shape));
+  const fittingSlots = Math.floor(Math.min(memoryBytes / 4, spareBytes) / 2 / (slotBytes(shape) || 1));
   const slotCount = Math.max(MIN_STATE_SLOTS, Math.min(maxSlots(traits), fittingSlots));
   const stateBytes = slotCount * slotBytes(shape);
 
   // A GPU's cache takes its memory at once, so it leaves half for other models and is no larger than could be filled.
-  const logitsBytes = device === "cpu" ? 0 : maxStepTokens * shape.vocabularySize * GPU_BYTES_PER_LOGIT;
-  const overheadBytes = processBytes(options) + logitsBytes;
   const batchTokens = maxRunning * Math.min(shape.contextTokens, windowBlocks * blockTokens);
   const fittingTokens =
     device === "cpu"
       ? tokensIn(Math.max(memoryBytes / 4 - stateBytes, memoryBytes / 8))
       : Math.min(tokensIn((memoryBytes - weightsBytes - overheadBytes) / 2), batchTokens);
 
-  // The cache is rounded up to a whole block.
-  const spareTokens = tokensIn(memoryBytes - weightsBytes - overheadBytes - stateBytes) - blockTokens;
-  const wantedTokens = options.oneJobAtATime ? Math.min(spareTokens, shape.contextTokens) : fittingTokens;
+  const defaultTokens = Math.min(defaultCacheTokens, options.oneJobAtATime ? shape.contextTokens : fittingTokens);
+  const spareTokens = Math.floor(tokensIn(spareBytes - stateBytes) / blockTokens) * blockTokens;
 
-  const tokens = options.kvCacheTokens ?? Math.min(defaultCacheTokens, wantedTokens);
+  const tokens = Math.min(options.kvCacheTokens ?? defaultTokens, Math.max(spareTokens, MIN_CACHE_TOKENS));
   const blockCount = Math.max(1, Math.ceil(tokens / blockTokens));
   const kvCacheBytes = stateBytes + bytesOf(attentionGroups(shape, traits, blockCount));
   const maxSequenceTokens = blockCount < windowBlocks ? blockCount * blockTokens : Infinity;
@@ -71,13 +80,21 @@ export function planMemory(shape: DecoderShape, weightsBytes: number, options: M
   return { blockCount, slotCount, maxRunning, maxSequenceTokens, footprint };
 }
 
+/** The least that a draft model adds to its target's process. */
+export function leastDraftBytes(shape: DecoderShape, weightsBytes: number, options: MemoryOptions): number {
+  const { footprint } = planMemory(shape, weightsBytes, { ...options, kvCacheTokens: MIN_CACHE_TOKENS });
+  return totalBytesOf(footprint) - processBytes(options);
+}
+
 /** Sizes a draft model's KV cache in the memory that its target leaves, and no larger. The footprint is that of both. */
 export function planDraftMemory(shape: DecoderShape, weightsBytes: number, target: MemoryPlan, options: MemoryOptions) {
   const { weightsBytes: targetBytes, kvCacheBytes, overheadBytes } = target.footprint;
   const sharedBytes = processBytes(options);
-  const memoryBytes = options.memoryBytes - (targetBytes + kvCacheBytes + overheadBytes - sharedBytes);
+  const memoryBytes = options.memoryBytes - (totalBytesOf(target.footprint) - sharedBytes);
   const fitting = planMemory(shape, weightsBytes, { ...options, memoryBytes });
-  const kvCacheTokens = Math.min(fitting.blockCount, target.blockCount) * TRAITS[options.device].blockTokens;
+  const { blockTokens } = TRAITS[options.device];
+  const fittingTokens = Math.max(fitting.blockCount * blockTokens, MIN_CACHE_TOKENS);
+  const kvCacheTokens = Math.min(fittingTokens, target.blockCount * blockTokens);
   const { footprint: own, ...plan } = planMemory(shape, weightsBytes, { ...options, kvCacheTokens });
   const footprint: Footprint = {
     ...target.footprint,
@@ -98,14 +115,17 @@ export function planEncoderMemory(
   return { device, precision, weightsBytes, kvCacheBytes: 0, overheadBytes };
 }
 
-/** Each sequence has a self-attention and a cross-attention KV cache. Together they get a quarter of the memory. */
+/** Each sequence has a self-attention and a cross-attention KV cache. Together they get up to a quarter of the memory. */
 export function planEncoderDecoderMemory(shape: DecoderShape, weightsBytes: number, options: MemoryOptions) {
   const contextBytes = shape.contextTokens * shape.layers * layerBytesPerToken(shape, options);
-  const maxRunning = Math.min(MAX_ENCODER_INPUTS, Math.ceil(options.memoryBytes / 8 / contextBytes));
+  const encoder = planEncoderMemory(shape, weightsBytes, options);
+  const spareInputs = Math.max(1, Math.floor((options.memoryBytes - totalBytesOf(encoder)) / 2 / contextBytes));
+  const maxRunning = Math.min(MAX_ENCODER_INPUTS, Math.ceil(options.memoryBytes / 8 / contextBytes), spareInputs);
   const { kvCacheTokens = maxRunning * shape.contextTokens } = options;
-  const { footprint, ...limits } = planMemory(shape, weightsBytes, { ...options, kvCacheTokens });
-  const kvCacheBytes = footprint.kvCacheBytes + maxRunning * contextBytes;
-  return { ...limits, maxRunning, footprint: { ...planEncoderMemory(shape, weightsBytes, options), kvCacheBytes } };
+  const crossBytes = maxRunning * contextBytes;
+  const besideBytes = crossBytes + encoder.overheadBytes - processBytes(options);
+  const { footprint, ...limits } = planMemory(shape, weightsBytes, { ...options, kvCacheTokens }, besideBytes);
+  return { ...limits, maxRunning, footprint: { ...encoder, kvCacheBytes: footprint.kvCacheBytes + crossBytes } };
 }
 
 /** An ONNX export copies its whole KV cache in each step, and so holds it twice. */

@@ -13,6 +13,7 @@ const SHORTLIST_TOKENS = 8;
 interface DraftLimits {
   /** The ids that both models have. Their tokenizers agree, but either may pad its embeddings further. */
   vocabularySize: number;
+  /** The longest sequence that both its context and its KV cache hold. */
   contextTokens: number;
 }
 
@@ -98,6 +99,11 @@ export class DraftModel {
       this.cacheManager.free(sequence);
       this.#sequences.delete(choice);
     }
+  }
+
+  /** Frees the device's memory. Nothing can be drafted afterwards. */
+  close(): void {
+    this.#session.close?.();
   }
 
   #update(choice: Choice): DraftSequence {

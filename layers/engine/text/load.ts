@@ -25,9 +25,10 @@ export async function loadDecoder(shape: DecoderShape, context: LoadContext): Pr
   const find = (context: LoadContext) =>
     findCompiledGraph(context, async () => (await decoderGraphOf(model.files, context.options)).graph);
   const compiled = await find(context);
-  const plan = planMemory(shape, compiled.sizeBytes, options);
+  const foundDraft = await findDraftModel(context);
+  const plan = planMemory(shape, compiled.sizeBytes, options, foundDraft?.leastBytes);
   const processor = await InputProcessor.load(model.files, shape, plan.maxSequenceTokens);
-  const draft = await findDraftModel(context, { shape, tokenizer: processor.tokenizer, plan });
+  const draft = await foundDraft?.pairWith({ shape, tokenizer: processor.tokenizer, plan });
 
   const { footprint } = draft ?? plan;
   await hooks.request({ kind: "memory", footprint });
@@ -36,7 +37,7 @@ export async function loadDecoder(shape: DecoderShape, context: LoadContext): Pr
     openDecoder(folder, shape, { ...options, ...plan, sharesCores: draft !== undefined });
   if (options.device !== "cpu") await check(options);
   const session = await compiled.open((folder) => open(folder, options));
-  const recover = overflowRecovery(context, { footprint, find, check, open });
+  const recover = overflowRecovery(context, { footprint, graphBytes: compiled.sizeBytes, find, check, open });
   return loadedModel(
     compiled,
     new TextEngine(session, processor, { ...options, recover, draftModel: await draft?.open() }),

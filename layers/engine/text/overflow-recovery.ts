@@ -10,7 +10,10 @@ import type { LoadContext, LoadOptions } from "../load/load-context.ts";
 
 /** How a decoder was loaded. */
 export interface DecoderLoader {
+  /** That of its whole process, with any draft model and vision encoder. */
   footprint: Footprint;
+  /** The part of the footprint's weights that a wider graph replaces. */
+  graphBytes: number;
   find(context: LoadContext): Promise<CompiledGraph>;
   check(options: LoadOptions): Promise<void>;
   open(folder: string, options: LoadOptions): Promise<DecoderSession>;
@@ -35,11 +38,10 @@ export function overflowRecovery(context: LoadContext, loader: DecoderLoader): R
   async function reopen(tried: LoadOptions): Promise<Reopened> {
     const compiled = await loader.find({ ...context, options: tried });
     const isWider = tried !== options;
-    if (isWider) {
-      const { kvCacheBytes, overheadBytes } = loader.footprint;
-      if (compiled.sizeBytes + kvCacheBytes + overheadBytes > tried.memoryBytes) throw new Error("It does not fit.");
-      await loader.check(tried);
-    }
+    // The narrow graph asks too, which gives back what was reserved for a wider one that then failed.
+    const weightsBytes = loader.footprint.weightsBytes - loader.graphBytes + compiled.sizeBytes;
+    await context.hooks.request({ kind: "resize", footprint: { ...loader.footprint, weightsBytes } });
+    if (isWider) await loader.check(tried);
     const session = await compiled.open((folder) => loader.open(folder, tried));
     options = tried;
     return { session, fingerprint: compiled.fingerprint, isWider };

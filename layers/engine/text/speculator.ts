@@ -65,6 +65,7 @@ export class Speculator {
     } catch (error) {
       if (!(error instanceof Overflow)) throw error;
       // Its KV cache is spoiled, but no answer depends on it.
+      model.close();
       this.#draftModel = undefined;
       return lookup;
     }

@@ -125,6 +125,8 @@ export class TextEngine implements Engine<TextJob, PreparedJob> {
     }
     for (const sequence of this.scheduler.running.toReversed()) this.scheduler.preempt(sequence);
     for (const { pool } of this.cacheManager.groups) pool.evictAll();
+    // The draft model has run ahead, for a step that never ended.
+    this.#draftModel?.retain([]);
   }
 
   #run(chunks: Chunk<Choice | Beam>[]): void | Promise<void> {

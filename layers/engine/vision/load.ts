@@ -49,19 +49,20 @@ export async function loadVisionModel(context: LoadContext): Promise<LoadedModel
       return inSubfolders({ decoder, ...(!deferredEncoder && (await buildVisionEncoder(model, files, options))) });
     });
   const compiled = await find(context);
-  // The vision encoder needs room too.
-  const shared = { ...options, oneJobAtATime: false };
-  const plan = planMemory(shape, compiled.sizeBytes, shared);
-  const { maxSequenceTokens } = plan;
-  const processor = new InputProcessor(await readTextAssets(model, filesOf(files, language)), shape, maxSequenceTokens);
-  const draft = await findDraftModel(context, { shape, tokenizer: processor.tokenizer, plan });
-  const { footprint } = draft ?? plan;
-
-  const budget = tokenBudgetOf(options, Math.min(shape.contextTokens, maxSequenceTokens));
+  const foundDraft = await findDraftModel(context);
   const quantization = readQuantizationConfig(await readOptionalJson(files, "config.json", z.looseObject({})));
-  const visionBytes = encoderBytes(model, budget, options, hasFp8(quantization));
-  const overheadBytes = footprint.overheadBytes + visionBytes + ENCODER_CACHE_BYTES;
-  await hooks.request({ kind: "memory", footprint: { ...footprint, overheadBytes } });
+  const visionBytes = (contextTokens: number) =>
+    encoderBytes(model, tokenBudgetOf(options, contextTokens), options, hasFp8(quantization)) + ENCODER_CACHE_BYTES;
+  const besideBytes = visionBytes(shape.contextTokens) + (foundDraft?.leastBytes ?? 0);
+  const plan = planMemory(shape, compiled.sizeBytes, { ...options, oneJobAtATime: false }, besideBytes);
+  const { maxSequenceTokens } = plan;
+  const contextTokens = Math.min(shape.contextTokens, maxSequenceTokens);
+  plan.footprint.overheadBytes += visionBytes(contextTokens);
+  const processor = new InputProcessor(await readTextAssets(model, filesOf(files, language)), shape, maxSequenceTokens);
+  const draft = await foundDraft?.pairWith({ shape, tokenizer: processor.tokenizer, plan });
+
+  const { footprint } = draft ?? plan;
+  await hooks.request({ kind: "memory", footprint });
   const check = (options: LoadOptions) => checkGpu(options, options.cacheFolder, language.shape);
   const open = (folder: string, options: LoadOptions) =>
     openDecoder(join(folder, "decoder"), shape, { ...options, ...plan, sharesCores: draft !== undefined });
@@ -73,12 +74,12 @@ export async function loadVisionModel(context: LoadContext): Promise<LoadedModel
   }));
   const encoder = opened ? async () => opened : deferVisionEncoder(model, context);
 
-  const recover = overflowRecovery(context, { footprint: { ...footprint, overheadBytes }, find, check, open });
+  const recover = overflowRecovery(context, { footprint, graphBytes: compiled.sizeBytes, find, check, open });
   const engine = new TextEngine(session, processor, { ...options, recover, draftModel: await draft?.open() });
   const multimodal = new MultimodalProcessor({
     model,
     encoder,
-    budget,
+    budget: tokenBudgetOf(options, contextTokens),
     processor,
     waitingBytes: () => waitingBytes(engine),
   });
