@@ -1,9 +1,10 @@
 import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { link, mkdir, readdir, unlink, writeFile } from "node:fs/promises";
+import { link, readdir, unlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf, PilotlightError, unlessAbsent } from "../core/errors.ts";
 import { withScratchPath } from "../system/atomic.ts";
 import { KeyRecord, type KeyStore } from "./key.ts";
+import { makePrivateFolder } from "./private-folder.ts";
 
 const SUFFIX = ".json";
 
@@ -59,7 +60,7 @@ export class FolderKeyStore implements KeyStore {
   }
 
   async add(record: KeyRecord): Promise<boolean> {
-    await makePrivateFolder(this.#root);
+    makePrivateFolder(this.#root);
     this.#mark();
     return withScratchPath(join(this.#root, ".writing"), async (scratchPath) => {
       await writeFile(scratchPath, `${JSON.stringify(record)}\n`, { mode: 0o600, flush: true });
@@ -88,10 +89,4 @@ export class FolderKeyStore implements KeyStore {
   #pathOf(name: string): string {
     return join(this.#root, name.toLowerCase() + SUFFIX);
   }
-}
-
-/** The folders above may be the model store's, which other users may share. */
-async function makePrivateFolder(path: string): Promise<void> {
-  await mkdir(dirname(path), { recursive: true });
-  await mkdir(path, { recursive: true, mode: 0o700 });
 }

@@ -1,10 +1,11 @@
-import { appendFileSync, closeSync, mkdirSync, openSync, readSync } from "node:fs";
+import { appendFileSync, closeSync, openSync, readSync } from "node:fs";
 import { readdir, rename, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { codeOf, unlessAbsent } from "../core/errors.ts";
 import type { Caller } from "../core/job.ts";
 import { withScratchPath } from "../system/atomic.ts";
+import { makePrivateFolder } from "./private-folder.ts";
 import {
   type Admission,
   DAY_MS,
@@ -96,8 +97,7 @@ export class FolderUsageStore implements UsageStore {
       append();
     } catch (error) {
       if (codeOf(error) !== "ENOENT") throw error;
-      mkdirSync(dirname(this.#root), { recursive: true });
-      mkdirSync(this.#root, { recursive: true, mode: 0o700 });
+      makePrivateFolder(this.#root);
       append();
     }
   }

@@ -11,9 +11,19 @@ import { removeAbandoned } from "./atomic.ts";
 
 const PREFIX = "pilotlight-audio-";
 
+/** The temporary folder is everyone's, and may be too long to list for each file. */
+const SWEEP_INTERVAL_MS = 60 * 60 * 1000;
+const sweptAt = new Map<string, number>();
+
+async function sweep(folder: string): Promise<void> {
+  if (Date.now() - (sweptAt.get(folder) ?? 0) < SWEEP_INTERVAL_MS) return;
+  sweptAt.set(folder, Date.now());
+  await removeAbandoned(folder, PREFIX).catch(() => {});
+}
+
 /** Writes a temporary file that only this user can read. The caller removes it, with `removeTemporary`. */
 export async function saveTemporary(content: AsyncIterable<Uint8Array>): Promise<URL> {
-  await removeAbandoned(tmpdir(), PREFIX).catch(() => {});
+  await sweep(tmpdir());
   const url = pathToFileURL(join(tmpdir(), `${PREFIX}${randomUUID()}`));
   try {
     await writeFile(url, content, { flag: "wx", mode: 0o600 });

@@ -202,5 +202,10 @@ describe("the audio waits in a private file", () => {
     }
     await send();
     expect(readdirSync(folder).sort()).toEqual(["other", "pilotlight-audio-new"]);
+
+    // The folder is not listed again for the next file.
+    utimesSync(join(folder, "pilotlight-audio-new"), 0, 0);
+    await send();
+    expect(readdirSync(folder)).toContain("pilotlight-audio-new");
   });
 });

@@ -133,23 +133,23 @@ test("the download of a draft model, or one for /warm, stops when it is cancelle
     const headers = { "content-type": "application/json", "x-client-request-id": id };
     return fetch(`${url}${path}`, { method: "POST", body: JSON.stringify(body), headers, signal }).catch(() => {});
   };
-  const downloads = async () => (await (await fetch(`${url}/v1/downloads`)).json()).data;
+  const downloads = async () => (await (await fetch(`${url}/downloads`)).json()).data;
   const waiting = (count) =>
     until(async () => (await downloads()).at(-1)?.waiting === count && slow.connections() > 0, 10);
 
   for (const [id, path, body] of [
     ["draft", "/v1/completions", { model: "Acme/Big", prompt }],
-    ["warm", "/v1/warm", { model: "Acme/Slow" }],
+    ["warm", "/warm", { model: "Acme/Slow" }],
   ]) {
     void post(path, body, { id });
     await waiting(1);
-    await post(`/v1/requests/${id}/cancel`, {});
+    await post(`/requests/${id}/cancel`, {});
     await until(() => slow.connections() === 0, 10);
     expect(await downloads()).toEqual([]);
   }
 
   const client = new AbortController();
-  void post("/v1/warm", { model: "Acme/Slow" }, { signal: client.signal });
+  void post("/warm", { model: "Acme/Slow" }, { signal: client.signal });
   await waiting(1);
   client.abort();
   await waiting(0);

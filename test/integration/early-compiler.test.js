@@ -132,7 +132,9 @@ test("cancelling a download ends its compiler, and leaves no graph and no draft 
 test("a server that is killed while it compiles leaves no process, and the next one answers as PyTorch does", async () => {
   // With a server's own size of a part, it takes this much padding for a download to be worth compiling early.
   const padding = { name: "padding", shape: [34e6], values: new Float32Array(34e6) };
-  const tensors = Object.entries(readRecord("tiny-tensors").llama).map(([name, shape]) => randomTensor(name, shape, {}));
+  const tensors = Object.entries(readRecord("tiny-tensors").llama).map(([name, shape]) =>
+    randomTensor(name, shape, {}),
+  );
   const folder = writeTinyModel("llama", newFolder());
   writeSafetensors(join(folder, "model.safetensors"), [...tensors, padding]);
   const hub = await startFakeHub();

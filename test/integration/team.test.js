@@ -88,6 +88,7 @@ test("keys are added, listed and revoked while a server runs, and bad input gets
     [["add", "web"], /already/],
     [["add", "x", "--concurrency", "1.5"], /--concurrency is "1.5"/],
     [["add", "x", "--expires", "2001-01-01"], /--expires is/],
+    [["add", "x", "--expires", "999999999d"], /--expires is/],
     [["add", "x", "--models", "acme/tiny@v1"], /--models is/],
     [["revoke", "../store"], /not a key's name/],
     [["revoke", "x"], /no key named x/],

@@ -3,9 +3,11 @@ import { NAME_PATTERN } from "../../../layers/core/model-name.ts";
 import { checkedName, listedKey, newKey } from "../../../layers/keys/key.ts";
 import { IsoTime } from "../../../layers/keys/usage.ts";
 import { printColumns } from "../terminal/columns.ts";
+import { parseDuration } from "../terminal/duration.ts";
 import { openStores, type PlaceFlags } from "./stores.ts";
 
-const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+/** A key's record has four digits for the year. */
+const LAST_TIME_MS = Date.UTC(10_000, 0);
 
 interface AddFlags extends PlaceFlags {
   models?: string[];
@@ -73,9 +75,8 @@ function countOf(flag: string, text: string | undefined): number | undefined {
 
 function expiryOf(text: string | undefined): string | undefined {
   if (text === undefined) return undefined;
-  const [, count, unit] = text.match(/^(\d{1,5})([smhd])$/) ?? [];
-  const time = IsoTime.safeParse(text).success ? Date.parse(text) : Date.now() + Number(count) * UNIT_MS[unit];
-  if (time > Date.now()) return new Date(time).toISOString();
+  const time = IsoTime.safeParse(text).success ? Date.parse(text) : Date.now() + 1000 * (parseDuration(text) ?? NaN);
+  if (time > Date.now() && time < LAST_TIME_MS) return new Date(time).toISOString();
   return refuse(`--expires is ${quote(text)}. Use a length such as 12h or 90d, or a future date as YYYY-MM-DD.`);
 }
 

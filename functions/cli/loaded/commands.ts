@@ -6,10 +6,9 @@ import { describeSize } from "../../../layers/core/byte-size.ts";
 import { PilotlightError, quote } from "../../../layers/core/errors.ts";
 import { Hold, RunningModel } from "../../../layers/core/usage.ts";
 import { printColumns } from "../terminal/columns.ts";
+import { parseDuration } from "../terminal/duration.ts";
 import { printable } from "../terminal/printable.ts";
 import { callAsAdmin, type ServerFlags } from "./admin-api.ts";
-
-const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 
 const printJson = (value: unknown) => console.log(JSON.stringify(value, null, 2));
 const print = (text: string) => console.log(printable(text));
@@ -67,9 +66,8 @@ export async function stopCommand(model: string, flags: ServerFlags): Promise<vo
 }
 
 function secondsOf(length: string): number {
-  const parts = /^(\d+(\.\d+)?[smhd])+$/.test(length) ? [...length.matchAll(/([\d.]+)(\w)/g)] : [];
-  const seconds = Math.round(parts.reduce((sum, [, count, unit]) => sum + Number(count) * UNIT_SECONDS[unit], 0));
-  if (seconds > 0 && Number.isFinite(seconds)) return seconds;
+  const seconds = parseDuration(length);
+  if (seconds) return seconds;
   throw new PilotlightError("invalid_request", `--for is ${quote(length)}. Use a length such as 45m, 2h or 1h30m.`);
 }
 

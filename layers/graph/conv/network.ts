@@ -44,7 +44,7 @@ export class ConvNetwork extends Network {
 
   /** An input is fed as float32, whatever the network computes in. */
   input(name: string, shape: Port["shape"]): Value {
-    return this.#cast(this.graph.input({ name, type: "float32", shape }), "float32", this.floats);
+    return this.graph.convert(this.graph.input({ name, type: "float32", shape }), "float32", this.floats);
   }
 
   indices(name: string, shape: Port["shape"]): Value {
@@ -131,13 +131,13 @@ export class ConvNetwork extends Network {
     // WebGPU sums in the type that it is given, and fp16 is several percent off after 10,000 keys.
     const floats = this.#device === "webgpu" && !bias ? "float32" : this.floats;
     const batches = [queries, keys, values].map((tokens) =>
-      graph.op("Unsqueeze", [this.#cast(tokens, this.floats, floats), graph.integers([0])]),
+      graph.op("Unsqueeze", [graph.convert(tokens, this.floats, floats), graph.integers([0])]),
     );
     const attended = graph.op("com.microsoft.MultiHeadAttention", bias ? [...batches, "", "", bias] : batches, {
       num_heads: heads,
       ...(scale === undefined ? {} : { scale: { float: scale } }),
     });
-    return this.#cast(graph.op("Flatten", [attended], { axis: 2 }), floats, this.floats);
+    return graph.convert(graph.op("Flatten", [attended], { axis: 2 }), floats, this.floats);
   }
 
   /** A causal mask, as a bias for `attend`. */
@@ -145,10 +145,6 @@ export class ConvNetwork extends Network {
     const biasAt = (index: number) => (index % tokens > Math.floor(index / tokens) ? MASKED : 0);
     const values = () => new Float32Array(tokens ** 2).map((_, index) => biasAt(index));
     return this.unquantized(computed([1, 1, tokens, tokens], values));
-  }
-
-  #cast(x: Value, from: DeviceTraits["floats"], to: DeviceTraits["floats"]): Value {
-    return from === to ? x : this.graph.cast(x, to);
   }
 
   #shapedAs(x: Value, like: Value): Value {

@@ -5,7 +5,7 @@ import { type Activation, Network, type Parameters } from "../ops/network.ts";
 import { type DeviceTraits, type Target, TRAITS } from "../target.ts";
 import type { Weight } from "../weights/weight.ts";
 import { BLOCK_CHANNELS, Int8Linear } from "./int8-linear.ts";
-import { cast, TiledAttention, type TiledShape } from "./tiled-attention.ts";
+import { TiledAttention, type TiledShape } from "./tiled-attention.ts";
 
 export interface EncoderShape extends TiledShape {
   layers: number;
@@ -122,7 +122,7 @@ export class BatchEncoder extends Network {
   }
 
   finish(states: Value): void {
-    this.graph.output({ name: "states", type: "float32" }, cast(this.graph, states, this.floats, "float32"));
+    this.graph.output({ name: "states", type: "float32" }, this.graph.convert(states, this.floats, "float32"));
   }
 
   /** To the operator each token is a sequence, since a batch may have more tokens than the tables have rows. */

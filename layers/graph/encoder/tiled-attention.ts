@@ -24,10 +24,6 @@ interface Layer {
   bias?: Value;
 }
 
-export function cast(graph: GraphBuilder, x: Value, from: FloatType, to: FloatType): Value {
-  return from === to ? x : graph.cast(x, to);
-}
-
 export class TiledAttention {
   readonly fullMask: Value;
   readonly #windowMask: Value;
@@ -67,10 +63,10 @@ export class TiledAttention {
     if (layer.bias || this.#shape.contextTokens <= MAX_BATCHED_TOKENS) return masked();
     const [attended] = graph.ifElse(
       tileInputs("full").isMasked,
-      () => [cast(graph, masked(), this.#floats, "float32")],
+      () => [graph.convert(masked(), this.#floats, "float32")],
       () => [this.#unmasked(tiles, layer)],
     );
-    return cast(graph, attended, "float32", this.#floats);
+    return graph.convert(attended, "float32", this.#floats);
   }
 
   /** The standard operator transposes no heads, so on the CPU it is up to three times as fast. */
@@ -84,8 +80,8 @@ export class TiledAttention {
   /** Gives fp32. WebGPU sums in the type that it is given, and over a long text fp16 would be several percent off. */
   #unmasked(tiles: Value[], { scale }: Layer): Value {
     const floats = this.#device === "webgpu" ? "float32" : this.#floats;
-    const inputs = tiles.map((x) => cast(this.#graph, x, this.#floats, floats));
-    return cast(this.#graph, this.#multiHead(inputs, scale), floats, "float32");
+    const inputs = tiles.map((x) => this.#graph.convert(x, this.#floats, floats));
+    return this.#graph.convert(this.#multiHead(inputs, scale), floats, "float32");
   }
 
   #multiHead(inputs: Value[], scale: number): Value {
@@ -97,10 +93,10 @@ export class TiledAttention {
   #causal(tiles: Value[], { scale }: Layer): Value {
     const graph = this.#graph;
     const floats = this.#device === "cuda" ? "float16" : "float32";
-    const inputs = [...tiles.map((x) => cast(graph, x, this.#floats, floats)), "", "", "lastPositions", "tileLength"];
+    const inputs = [...tiles.map((x) => graph.convert(x, this.#floats, floats)), "", "", "lastPositions", "tileLength"];
     const attributes = { num_heads: this.#shape.heads, kv_num_heads: this.#shape.kvHeads, scale: { float: scale } };
     const [attended] = graph.opWithOutputs(3, "com.microsoft.GroupQueryAttention", inputs, attributes);
-    return cast(graph, attended, floats, this.#floats);
+    return graph.convert(attended, floats, this.#floats);
   }
 
   /** Gives each query head its own copy of the key or value head that it shares. */
@@ -125,6 +121,6 @@ export class TiledAttention {
     graph.input({ name: places, type: "int32", shape: ["count"] });
     graph.input({ name: mask, type: "float32", shape: axes("MaskTiles", "MaskHeads", "MaskQueries", "MaskKeys") });
     graph.input({ name: isMasked, type: "bool", shape: [1] });
-    return cast(graph, mask, "float32", this.#floats);
+    return graph.convert(mask, "float32", this.#floats);
   }
 }

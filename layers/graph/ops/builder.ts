@@ -108,6 +108,11 @@ export class GraphBuilder {
     return this.op("Cast", [value], { to: ELEMENT_TYPES[type].id });
   }
 
+  /** Adds no node if the types are the same. */
+  convert(value: Value, from: ElementType, to: ElementType): Value {
+    return from === to ? value : this.cast(value, to);
+  }
+
   /** An int64 constant, such as a shape. */
   integers(values: number[]): Value {
     return this.#constant(`[${values}]`, "int64", BigInt64Array.from(values, BigInt));

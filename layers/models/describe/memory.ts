@@ -65,11 +65,17 @@ function isOnKernels(model: ModelDescription, { device, precision, lacksKernels 
   return isDecoder && device === "cpu" && !lacksKernels && precisionFor(model, precision) !== "fp32";
 }
 
+/** The built-in engine's own sum for an embedder or a reranker, which has no KV cache there. */
+export function builtinEncoderOf({ encoderBytes }: ModelDescription, { engine, device }: Setup) {
+  return engine === "builtin" ? encoderBytes?.[device] : undefined;
+}
+
 export function weightsBytesOf(model: ModelDescription, setup: Setup): number {
   const { engine, device } = setup;
   const precision = precisionFor(model, setup.precision);
-  const { parameters, weightsBytes, compiledBytes, encoderBytes, kind } = model;
-  if (engine === "builtin" && encoderBytes) return encoderBytes[device].weights[precision];
+  const { parameters, weightsBytes, compiledBytes, kind } = model;
+  const encoder = builtinEncoderOf(model, setup);
+  if (encoder) return encoder.weights[precision];
   if (engine === "builtin" && compiledBytes) {
     // At q8 FP8 is held as floats, and a GPU's are half as large.
     return Math.min(compiledBytes[precision], device === "cpu" ? Infinity : compiledBytes.fp16);
@@ -90,9 +96,8 @@ export function weightsBytesOf(model: ModelDescription, setup: Setup): number {
 /** All that a model takes but for its KV cache. */
 export function fixedBytesOf(model: ModelDescription, setup: Setup): number {
   const processor = setup.device === "cpu" ? "cpu" : "gpu";
-  if (setup.engine === "builtin" && model.encoderBytes) {
-    return weightsBytesOf(model, setup) + ENCODER_OVERHEAD_BYTES[processor] + model.encoderBytes[setup.device].pass;
-  }
+  const encoder = builtinEncoderOf(model, setup);
+  if (encoder) return weightsBytesOf(model, setup) + ENCODER_OVERHEAD_BYTES[processor] + encoder.pass;
   const overheadBytes = OVERHEAD_BYTES[setup.engine][processor];
   const kind = model.textOnly && setup.engine === "builtin" ? "text" : model.kind;
   return weightsBytesOf(model, setup) + setup.shards * overheadBytes + (model.workingBytes ?? KIND_BYTES[kind] ?? 0);
@@ -101,7 +106,7 @@ export function fixedBytesOf(model: ModelDescription, setup: Setup): number {
 /** The KV cache for so many tokens, over all GPUs, with the recurrent state of a few sequences. */
 export function kvCacheBytesOf(model: ModelDescription, setup: Setup, tokens: number): number {
   const { engine, device, shards } = setup;
-  if (!hasContext(model) || (engine === "builtin" && model.encoderBytes)) return 0;
+  if (!hasContext(model) || builtinEncoderOf(model, setup)) return 0;
   if (!model.kvCache) return tokens * USUAL_BYTES_PER_TOKEN;
   const { bytesPerToken, windowBytesPerToken, windowTokens, recurrentBytes, heads } = model.kvCache;
   const bytes = tokens * bytesPerToken + Math.min(tokens, WINDOWS * windowTokens) * windowBytesPerToken;

@@ -6,6 +6,7 @@ import type { EngineName, Machine, ModelDescription, Placement } from "../../cor
 import { type Device, precisionOnCpu } from "../../core/precision.ts";
 import { TRAITS } from "../../graph/target.ts";
 import {
+  builtinEncoderOf,
   fixedBytesOf,
   hasContext,
   kvCacheBytesOf,
@@ -108,7 +109,7 @@ function fit(model: ModelDescription, machine: Machine, setup: SetupOnMachine): 
   const spareBytes = setup.roomBytes - fixedBytes;
   if (spareBytes < kvCacheBytesOf(model, setup, minContextOf(model))) return undefined;
   if (!hasContext(model)) return { engine, device, memoryBytes: fixedBytes, tensorParallelSize };
-  if (engine === "builtin" && model.encoderBytes) {
+  if (builtinEncoderOf(model, setup)) {
     return { engine, device, memoryBytes: fixedBytes, contextTokens: model.contextTokens, tensorParallelSize };
   }
 
