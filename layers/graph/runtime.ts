@@ -51,11 +51,6 @@ export function list(values: number[]): Tensor {
   return { data: Int32Array.from(values), shape: [values.length] };
 }
 
-/** Views of a matrix's rows. */
-export function rowsOf(data: Float32Array, rowSize: number): Float32Array[] {
-  return Array.from({ length: data.length / rowSize }, (_, row) => data.subarray(row * rowSize, (row + 1) * rowSize));
-}
-
 export function feedsOf(inputs: Tensors): Record<string, OnnxValue> {
   return Object.fromEntries(Object.entries(inputs).map(([name, tensor]) => [name, nativeOf(tensor)]));
 }

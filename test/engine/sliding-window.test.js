@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { argmax, logSumExp } from "../../layers/engine/sampling/logits.ts";
 import { KvCache } from "../../layers/graph/cpu/kv-cache.ts";
 import { BLOCK_TOKENS } from "../../layers/graph/cpu/paged-attention.ts";
-import { rowsOf } from "../../layers/graph/runtime.ts";
+import { rowsOf } from "../../layers/graph/weights/rows.ts";
 import { openFolder } from "../../layers/store/catalog/model-folder.ts";
 import { loadEngines } from "../support/contracts/encoder-conformance.js";
 import { randomTokens, range } from "../support/data/random.js";

@@ -122,7 +122,7 @@ test("a vision model's draft model drafts for text, and not for a chat with a pi
   expect(extraDraftTokens()).toBeGreaterThan(0);
 });
 
-test("a draft model's download stops when it is cancelled, and /warm stops waiting for one when it hangs up", async () => {
+test("the download of a draft model, or one for /warm, stops when it is cancelled and outlasts a hang-up", async () => {
   const folder = writeTinyModel("llama", newFolder());
   writeFileSync(join(folder, "model.safetensors"), PADDING);
   hub.push("Acme/Slow", folder);
@@ -137,7 +137,10 @@ test("a draft model's download stops when it is cancelled, and /warm stops waiti
   const waiting = (count) =>
     until(async () => (await downloads()).at(-1)?.waiting === count && slow.connections() > 0, 10);
 
-  for (const [id, path, body] of [["draft", "/v1/completions", { model: "Acme/Big", prompt }]]) {
+  for (const [id, path, body] of [
+    ["draft", "/v1/completions", { model: "Acme/Big", prompt }],
+    ["warm", "/warm", { model: "Acme/Slow" }],
+  ]) {
     void post(path, body, { id });
     await waiting(1);
     await post(`/requests/${id}/cancel`, {});

@@ -1,7 +1,8 @@
 // VAE tiling, as diffusers' `enable_tiling`: memory then grows with the tile and not with the image or frame.
 
 import type { Size } from "../../core/media-job.ts";
-import { type Floats, rowsOf } from "../../graph/runtime.ts";
+import type { Floats } from "../../graph/runtime.ts";
+import { rowsOf } from "../../graph/weights/rows.ts";
 import { checkFinite } from "./checks.ts";
 
 const CHANNELS = 3;

@@ -3,7 +3,7 @@ import type { Artifact } from "../../core/job.ts";
 import type { Device } from "../../core/precision.ts";
 import type { EncoderInput, EncoderSession, HeadSession } from "../../graph/encoder/encoder-session.ts";
 import { STEP_TOKENS } from "../../graph/encoder/pass-size.ts";
-import { rowsOf } from "../../graph/runtime.ts";
+import { rowsOf } from "../../graph/weights/rows.ts";
 import { type PoolingMode, pool, soleTokenOf } from "../../models/embedding/pooling.ts";
 import { type Emit, type Fail, finishEvent, type Submission } from "../base/engine.ts";
 import type { KeyId } from "../base/turns.ts";

@@ -2,7 +2,8 @@
 
 import type { ModelFiles } from "../../core/model-source.ts";
 import { damaged } from "../../formats/model-files.ts";
-import { type CopyingSession, type Floats, rowsOf } from "../../graph/runtime.ts";
+import type { CopyingSession, Floats } from "../../graph/runtime.ts";
+import { rowsOf } from "../../graph/weights/rows.ts";
 import type { ClipModel } from "../../models/diffusion/clip.ts";
 import { type PromptParam, promptTokens } from "../diffusion/prompt.ts";
 import { readTokenizerConfig } from "../tokenizer/convert/tokenizer-config.ts";

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { openConvSession, type SessionOptions } from "../../graph/conv/session.ts";
 import { featureCacheNames } from "../../graph/conv/video-network.ts";
-import { type CopyingSession, type Floats, list, rowsOf, type Tensors } from "../../graph/runtime.ts";
+import { type CopyingSession, type Floats, list, type Tensors } from "../../graph/runtime.ts";
+import { rowsOf } from "../../graph/weights/rows.ts";
 import type { VideoPipelineConfig } from "../../models/diffusion/wan.ts";
 import { patchify, ropeTables, unpatchify } from "../../models/diffusion/wan-patches.ts";
 import type { DecoderStage } from "../../models/diffusion/wan-vae.ts";

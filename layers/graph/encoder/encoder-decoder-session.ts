@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { openCopyingSession } from "../cpu/session.ts";
 import type { DecoderShape } from "../decoder/decoder.ts";
 import { type DecoderSession, decoderFeeds, type Logits, type Span, slotsOf } from "../decoder/decoder-session.ts";
-import { type CopyingSession, list, rowsOf, type Tensors } from "../runtime.ts";
+import { type CopyingSession, list, type Tensors } from "../runtime.ts";
 import { type DeviceTraits, TRAITS } from "../target.ts";
+import { rowsOf } from "../weights/rows.ts";
 import { freshName, pastName } from "./encoder-decoder.ts";
 
 const { blockTokens } = TRAITS.cpu;

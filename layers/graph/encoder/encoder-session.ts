@@ -1,8 +1,9 @@
 import type { Device } from "../../core/precision.ts";
 import { openCopyingSession } from "../cpu/session.ts";
 import { openGpuSession } from "../gpu/session.ts";
-import { list, rowsOf, type Tensor, type Tensors } from "../runtime.ts";
+import { list, type Tensor, type Tensors } from "../runtime.ts";
 import type { Gpu } from "../target.ts";
+import { rowsOf } from "../weights/rows.ts";
 import { tileFeeds, tileInputs } from "./attention-tiles.ts";
 import type { EncoderShape } from "./batch-encoder.ts";
 import { MAX_BATCHED_TOKENS } from "./pass-size.ts";

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { openCopyingSession, openCpuSession, type Run } from "../cpu/session.ts";
-import { type CopyingSession, list, rowsOf, type Tensors } from "../runtime.ts";
+import { type CopyingSession, list, type Tensors } from "../runtime.ts";
+import { rowsOf } from "../weights/rows.ts";
 import { crossAttentionNames } from "./encoder.ts";
 import { freshName, pastName } from "./encoder-decoder.ts";
 import { sourceQueriesName, type TranscriberShape } from "./speech-encoder.ts";

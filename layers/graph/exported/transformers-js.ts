@@ -14,7 +14,7 @@ import {
 } from "#transformers";
 import type { OnnxExport } from "../../formats/onnx-export.ts";
 import type { EncoderSession } from "../encoder/encoder-session.ts";
-import { rowsOf } from "../runtime.ts";
+import { rowsOf } from "../weights/rows.ts";
 import type { Advance, Progress } from "./session.ts";
 
 // transformers.js's log is off, since it would print the tokens of a pass that failed.

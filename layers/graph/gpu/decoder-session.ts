@@ -1,8 +1,9 @@
 import type { DecoderShape } from "../decoder/decoder.ts";
 import { type DecoderSession, decoderFeeds, type Logits, Overflow, type Span } from "../decoder/decoder-session.ts";
 import { type CacheGroup, cacheGroups, freedBlocks, groupPort } from "../decoder/layer-state.ts";
-import { list, rowsOf, type Tensor } from "../runtime.ts";
+import { list, type Tensor } from "../runtime.ts";
 import type { DeviceTraits } from "../target.ts";
+import { rowsOf } from "../weights/rows.ts";
 import type { AttentionPort } from "./decoder.ts";
 import { type DrawnRow, drawFeeds, drawnToken } from "./draws.ts";
 import { GROUP_TOKENS, groupCount } from "./selection.ts";

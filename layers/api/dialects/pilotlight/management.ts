@@ -2,6 +2,7 @@
 
 import { addAbortListener } from "node:events";
 import * as z from "zod";
+import { cancelledError } from "../../../background/cancellations.ts";
 import { PilotlightError } from "../../../core/errors.ts";
 import type { ModelManagement, RouteContext } from "../common/route.ts";
 
@@ -17,7 +18,7 @@ export function managementOf({ management }: Pick<RouteContext, "management">): 
 
 /** Answers before a client would give up, whether or not `work` heeds its signal. */
 export async function inTime<Result>(
-  { request, coldStartMs }: Pick<RouteContext, "request" | "coldStartMs">,
+  { request, coldStartMs, cancellations }: Pick<RouteContext, "request" | "coldStartMs" | "cancellations">,
   problem: string,
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
@@ -25,11 +26,14 @@ export async function inTime<Result>(
   const signal = AbortSignal.any([request.signal, waiting.signal]);
   const unfinished = new PilotlightError("model_loading", `${problem} The work goes on: try again.`);
   const timer = setTimeout(() => waiting.abort(unfinished), coldStartMs);
+  const id = request.headers.get("x-client-request-id");
+  const unwatch = id ? cancellations.watch([id])(() => waiting.abort(cancelledError())) : undefined;
   const aborted = new Promise<never>((_, reject) => addAbortListener(signal, () => reject(signal.reason)));
   try {
     return await Promise.race([aborted, Promise.resolve(signal).then(work)]);
   } finally {
     clearTimeout(timer);
+    unwatch?.();
     waiting.abort();
   }
 }

@@ -1,5 +1,6 @@
 // The arithmetic of LoRA (Hu and others, 2021) and DoRA (Liu and others, 2024).
 
+import { rowsOf } from "../../weights/rows.ts";
 import { computed, mapped, materialize, type Packed, type Weight } from "../../weights/weight.ts";
 
 /** `base + scaling × left × right`. A packed base stays so, with the product beside it. */
@@ -64,7 +65,7 @@ function factorsToReach(matrix: Weight, magnitudes: Weight): Weight {
     const factors = await materialize(magnitudes);
     let index = 0;
     for await (const chunk of matrix.chunks()) {
-      for (const row of rowsIn(chunk, matrix)) factors[index++] /= lengthOf(row);
+      for (const row of rowsOf(chunk, matrix.shape[1])) factors[index++] /= lengthOf(row);
     }
     return factors;
   }
@@ -87,7 +88,7 @@ function scaledRows(
       const elements = await materialize(vector);
       let index = 0;
       for await (const chunk of matrix.chunks()) {
-        for (const row of rowsIn(chunk, matrix)) {
+        for (const row of rowsOf(chunk, matrix.shape[1])) {
           const factor = factorOf(elements[index++], row);
           for (let column = 0; column < row.length; column++) row[column] *= factor;
         }
@@ -95,10 +96,6 @@ function scaledRows(
       }
     },
   };
-}
-
-function* rowsIn(chunk: Float32Array, { shape: [, columns] }: Weight): Iterable<Float32Array> {
-  for (let start = 0; start < chunk.length; start += columns) yield chunk.subarray(start, start + columns);
 }
 
 function lengthOf(row: Float32Array): number {
