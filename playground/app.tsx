@@ -1,8 +1,9 @@
 import { useEffect, useState } from "preact/hooks";
 import { Flame, Icon } from "./components/icon.tsx";
 import { KeyDialog } from "./components/key-dialog.tsx";
-import { StorageWarning } from "./components/status.tsx";
+import { ErrorMessage, StorageWarning } from "./components/status.tsx";
 import { ConnectionContext, useConnectionState } from "./hooks/use-connection.ts";
+import { StorageId } from "./hooks/use-storage.ts";
 import { ChatTab } from "./tabs/chat/chat.tsx";
 import { CompletionTab } from "./tabs/completion.tsx";
 import { ImageTab } from "./tabs/media/image.tsx";
@@ -25,6 +26,7 @@ const TABS = [
 
 export function App() {
   const connection = useConnectionState();
+  const { storageId } = connection;
   const hash = useHash();
   const shown = TABS.find(({ id }) => hash === `#${id}`) ?? TABS[0];
   useEffect(() => {
@@ -48,11 +50,17 @@ export function App() {
       {/* A hidden tab stays mounted, so that its request goes on. */}
       <main>
         <StorageWarning />
-        {TABS.map(({ id, title, Tab }) => (
-          <section key={id} class="tab" aria-label={title} hidden={id !== shown.id}>
-            <Tab />
-          </section>
-        ))}
+        {storageId === undefined ? (
+          <ErrorMessage message={connection.error} />
+        ) : (
+          <StorageId.Provider key={storageId} value={storageId}>
+            {TABS.map(({ id, title, Tab }) => (
+              <section key={id} class="tab" aria-label={title} hidden={id !== shown.id}>
+                <Tab />
+              </section>
+            ))}
+          </StorageId.Provider>
+        )}
       </main>
       <footer class="nav-footer">
         <button type="button" class="nav-item" onClick={() => connection.setKeyDialogOpen(true)}>

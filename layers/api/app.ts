@@ -29,7 +29,14 @@ import { readFormOrJsonBody, readJsonBody } from "./http/json-body.ts";
 import { addRateLimitHeaders } from "./http/rate-limit-headers.ts";
 import { HUB_PREFIX, hubRoutes } from "./hub-routes.ts";
 import type { ModelKinds } from "./model-kinds.ts";
-import { PLAYGROUND_FILES, playgroundAccess, playgroundFile, playgroundModels } from "./playground.ts";
+import {
+  PLAYGROUND_FILES,
+  playgroundAccess,
+  playgroundDownload,
+  playgroundFile,
+  playgroundModels,
+  storageIds,
+} from "./playground.ts";
 import { respond, runJob, TIMEOUTS, type Timeouts, timeoutsFor } from "./respond.ts";
 import { VideoJobs, type VideoOptions } from "./videos/video-jobs.ts";
 
@@ -166,9 +173,15 @@ export function createApp(options: AppOptions): Hono {
   app.get("/playground/models", async (context) =>
     context.json(await playgroundModels(resolver, callerOf(context), checkModel)),
   );
+  app.get("/playground/download", async (context) => {
+    const { management } = scopeOf(callerOf(context), services, () => {});
+    return context.json(await playgroundDownload(resolver.targetOf(context.req.query("model") ?? ""), management));
+  });
+  const storageIdOf = storageIds();
   app.get("/playground/access", async (context) => {
     const caller = callerOf(context);
-    return context.json(await playgroundAccess(caller, keyManagerOf(caller), options.management, checkModel));
+    const access = await playgroundAccess(caller, keyManagerOf(caller), options.management, checkModel);
+    return context.json({ ...access, storageId: await storageIdOf(caller) });
   });
   if (metrics) {
     app.get("/metrics", (context) => {

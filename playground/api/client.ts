@@ -5,18 +5,22 @@ import { newId } from "./id.ts";
 /** The server's own refusal or failure, as opposed to a network's. */
 export class ApiError extends Error {
   readonly status: number;
+  readonly code: string | undefined;
   /** The request's field that is at fault. */
   readonly param: string | undefined;
 
-  constructor(status: number, error?: { message?: string; param?: string | null }) {
+  constructor(status: number, error?: { message?: string; code?: string; param?: string | null }) {
     super(error?.message ?? `The server answered with status ${status}.`);
     this.status = status;
+    this.code = error?.code;
     this.param = error?.param ?? undefined;
   }
 }
 
 /** Receives the server's text about a request's progress. */
 export type OnStatus = (text: string) => void;
+
+const RETRY_MS = 1000;
 
 /** Calls the server that the page came from. */
 export class ApiClient {
@@ -51,11 +55,17 @@ export class ApiClient {
     return this.fetch(path, { method, headers, body: file ? formOf(body, file) : JSON.stringify(body), signal });
   }
 
-  /** The whole reply to a job, which is cancelled if `signal` fires or the page is left. */
+  /** The whole reply to a job, which is cancelled if `signal` fires or the page is left. Like a stream, it outwaits a cold start. */
   async json<Body>(call: ApiCall, signal: AbortSignal): Promise<Body> {
     const job = this.#watch(signal);
     try {
-      return await (await this.post(call, signal, job.id)).json();
+      for (;;) {
+        const response = await this.post(call, signal, job.id).catch((error: unknown) => {
+          if (!(error instanceof ApiError && error.code === "model_loading")) throw error;
+        });
+        if (response) return await response.json();
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
     } catch (error) {
       throw job.failed(error);
     } finally {

@@ -1,5 +1,6 @@
 // What the server tells of its models, and how the page words it.
 
+import type { ApiCall } from "./call.ts";
 import type { ApiClient } from "./client.ts";
 
 /** An alias, a folder or an upstream server's model has no commit and no size. */
@@ -41,14 +42,17 @@ export function checkPath(model: string): string {
   return `/check?${new URLSearchParams({ model })}`;
 }
 
-/** Throws if the download goes on. */
-export async function cancelDownload(client: ApiClient, { model }: Download): Promise<void> {
-  const { waiting } = await (await client.post({ path: "/downloads/cancel", body: { model } })).json();
-  if (waiting > 0)
+export const downloadCall = (model: string): ApiCall => ({ path: "/downloads", body: { model } });
+export const cancelDownloadCall = (model: string): ApiCall => ({ path: "/downloads/cancel", body: { model } });
+
+/** Throws if the download goes on. The server may still count the `leaving` requests, which have just been stopped. */
+export async function cancelDownload(client: ApiClient, { model }: Download, leaving = 0): Promise<void> {
+  const { waiting } = await (await client.post(cancelDownloadCall(model))).json();
+  if (waiting > leaving)
     throw new Error(`The download goes on, for ${countOf(waiting, "request")} that cannot do without it.`);
 }
 
-export function progressOf({ doneBytes, totalBytes }: Download): string {
+export function progressOf({ doneBytes, totalBytes }: Pick<Download, "doneBytes" | "totalBytes">): string {
   if (doneBytes >= totalBytes) return "Finishing";
   return `${Math.floor((100 * doneBytes) / totalBytes)}% of ${sizeOf(totalBytes)}`;
 }

@@ -19,9 +19,11 @@ export interface CodeProps {
   calls: ApiCall[];
   /** The file that the reply goes to. */
   output?: string;
+  /** What to replace before running it. */
+  note?: string;
 }
 
-export function CodeDialog({ calls, output, onClose }: CodeProps & { onClose(): void }) {
+export function CodeDialog({ calls, output, note, onClose }: CodeProps & { onClose(): void }) {
   const needsKey = Boolean(useConnection().key);
   const [chosen, choose] = useStorage("language");
   const { name, write, hint } = LANGUAGES.find(({ name }) => name === chosen) ?? LANGUAGES[0];
@@ -35,6 +37,7 @@ export function CodeDialog({ calls, output, onClose }: CodeProps & { onClose(): 
       <Choice label="Language" options={LANGUAGES.map(({ name }) => name)} value={name} onChange={choose} />
       <p class="hint">
         {hint}
+        {note && ` ${note}`}
         {needsKey && " Your key is left out: export it as KEY first."}
         {calls.some(({ file }) => file) && " Run it in the folder that holds the file."}
         {blocks.some(({ code, shown }) => shown !== code) && " Pictures are cut short here, and copied whole."}

@@ -2,19 +2,21 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { containing } from "../api/models.ts";
 import { useConnection } from "../hooks/use-connection.ts";
 import { type ModelChoice, useOffers } from "../hooks/use-model-choice.ts";
+import type { RequestState } from "../hooks/use-request.ts";
 import { Icon } from "./icon.tsx";
 import { ModelSummary } from "./model-summary.tsx";
 
 interface ModelPickerProps extends ModelChoice {
   model: string;
   setModel(model: string): void;
+  request: RequestState;
   label?: string;
 }
 
 const MAX_OPTIONS = 50;
 
 /** A combobox: any name may be typed. A datalist would hide every model but the one that is in the field. */
-export function ModelPicker({ model, setModel, label = "Model", ...choice }: ModelPickerProps) {
+export function ModelPicker({ model, setModel, request, label = "Model", ...choice }: ModelPickerProps) {
   const listId = useId();
   const list = useRef<HTMLDivElement>(null);
   const input = useRef<HTMLInputElement>(null);
@@ -77,7 +79,7 @@ export function ModelPicker({ model, setModel, label = "Model", ...choice }: Mod
         />
         <Icon name="chevron" />
       </div>
-      <ModelSummary model={model.trim()} kinds={choice.kinds} isTyping={Boolean(menu?.filter)} />
+      <ModelSummary model={model.trim()} kinds={choice.kinds} request={request} isTyping={Boolean(menu?.filter)} />
       {/* biome-ignore lint/a11y/noStaticElementInteractions: a press in the menu would take the focus from the input. */}
       <div class="picker-menu" hidden={options.length === 0} onMouseDown={(event) => event.preventDefault()}>
         <div ref={list} id={listId} role="listbox" aria-label="Models" tabIndex={-1}>

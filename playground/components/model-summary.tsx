@@ -2,8 +2,17 @@
 
 import { useEffect, useRef, useState } from "preact/hooks";
 import { ApiError } from "../api/client.ts";
-import { cancelDownload, checkPath, engineName, type ModelReport, progressOf, sizeOf } from "../api/models.ts";
+import {
+  cancelDownload,
+  checkPath,
+  downloadCall,
+  engineName,
+  type ModelReport,
+  progressOf,
+  sizeOf,
+} from "../api/models.ts";
 import { useConnection } from "../hooks/use-connection.ts";
+import type { RequestState } from "../hooks/use-request.ts";
 import { useAction, useIsShown, useResource } from "../hooks/use-resource.ts";
 import { Dialog } from "./dialog.tsx";
 import { isRepeatedClick } from "./icon-button.tsx";
@@ -12,11 +21,13 @@ interface SummaryProps {
   model: string;
   kinds: string[];
   isTyping: boolean;
+  /** The tab's request, which Cancel stops if it waits for the download. */
+  request: RequestState;
 }
 
 const TYPING_PAUSE_MS = 500;
 
-export function ModelSummary({ model, kinds, isTyping }: SummaryProps) {
+export function ModelSummary({ model, isTyping, ...rest }: SummaryProps) {
   const element = useRef<HTMLDivElement>(null);
   const { access } = useConnection();
   const isShown = useIsShown(element);
@@ -29,12 +40,12 @@ export function ModelSummary({ model, kinds, isTyping }: SummaryProps) {
   const isWhole = !isTyping || (paused === model && /\/./.test(model));
   return (
     <div ref={element} class="model-summary">
-      {access?.checksModels && isShown && isWhole && model && <CheckedModel key={model} model={model} kinds={kinds} />}
+      {access?.checksModels && isShown && isWhole && model && <CheckedModel key={model} model={model} {...rest} />}
     </div>
   );
 }
 
-function CheckedModel({ model, kinds }: Omit<SummaryProps, "isTyping">) {
+function CheckedModel({ model, kinds, request }: Omit<SummaryProps, "isTyping">) {
   const { client, models, access, downloads, refresh } = useConnection();
   const { data: report, error, reload } = useResource<ModelReport>(client, checkPath(model));
   useEffect(() => void (report && reload()), [models]);
@@ -52,8 +63,10 @@ function CheckedModel({ model, kinds }: Omit<SummaryProps, "isTyping">) {
 
   function startOrCancel(event: MouseEvent) {
     if (isRepeatedClick(event)) return;
-    const start = () => client.post({ path: "/downloads", body: { model } });
-    void action.run(download ? () => cancelDownload(client, download) : start);
+    const start = () => client.post(downloadCall(model));
+    const isWaiting = request.running && download && download.waiting > 0;
+    if (isWaiting) request.stop();
+    void action.run(download ? () => cancelDownload(client, download, isWaiting ? 1 : 0) : start);
   }
   const facts = report ? [verdict.text, report.kind, sizeOf(report.downloadBytes), engineOf(report)] : [verdict.text];
   const line = download ? `Downloading · ${progressOf(download)}` : facts.filter(Boolean).join(" · ");

@@ -17,11 +17,14 @@ interface ResultCardProps {
   code?: CodeProps;
   /** Whether it is a job on the server, which deleting stops. */
   isUnfinished?: boolean;
+  /** What else to know before deleting it. */
+  warning?: string;
   onDelete(): void;
   children: ComponentChildren;
 }
 
-export function ResultCard({ caption, details, buttons, code, isUnfinished, onDelete, children }: ResultCardProps) {
+export function ResultCard(props: ResultCardProps) {
+  const { caption, details, buttons, code, isUnfinished, warning, onDelete, children } = props;
   const [dialog, setDialog] = useState<"code" | "delete">();
   const action = isUnfinished ? "Stop and delete" : "Delete";
   const close = () => setDialog(undefined);
@@ -44,7 +47,7 @@ export function ResultCard({ caption, details, buttons, code, isUnfinished, onDe
       {dialog === "code" && code && <CodeDialog {...code} onClose={close} />}
       {dialog === "delete" && (
         <ConfirmDialog title={`${action} this result?`} action={action} onConfirm={onDelete} onClose={close}>
-          This cannot be undone.
+          {warning} This cannot be undone.
         </ConfirmDialog>
       )}
     </article>
@@ -59,7 +62,7 @@ export function ClearButton({ count, onClear }: { count: number; onClear(): void
       <ToolButton icon="trash" label="Clear" disabled={count === 0} onClick={() => ask(true)} />
       {isAsking && (
         <ConfirmDialog title={title} action="Delete" onConfirm={onClear} onClose={() => ask(false)}>
-          Whatever is still being made here is stopped. This cannot be undone.
+          Whatever you began here is stopped. This cannot be undone.
         </ConfirmDialog>
       )}
     </>

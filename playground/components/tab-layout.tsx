@@ -68,7 +68,7 @@ export function TabLayout(props: TabLayoutProps) {
     <div class="tab-layout" ref={root}>
       <div class="toolbar">
         <div class="pickers">
-          <ModelPicker {...settings} />
+          <ModelPicker {...settings} request={request} />
           {pickers}
         </div>
         <div class="actions">

@@ -19,7 +19,7 @@ export function useChosenModel({ id, suggestions }: ModelChoice): [string, (mode
   const [chosenOver, setChosenOver] = useStorage(`${id}.model.default`);
   const start = defaults?.[id];
   const stamp = defaults ? JSON.stringify([start]) : "";
-  const isOutdated = start !== undefined && chosenOver && chosenOver !== stamp;
+  const isOutdated = start && chosenOver && chosenOver !== stamp;
   function setModel(model: string) {
     setChosen(model);
     setChosenOver(stamp);
@@ -46,8 +46,9 @@ export function useOffers({ id, kinds, suggestions }: ModelChoice, isWanted: boo
   const reports = useReports(isWanted && access?.checksModels ? [...suggested, ...aliases].slice(0, MAX_CHECKS) : []);
   if (!isWanted) return [];
 
-  function isOfKind({ id, commit, kind = reports.get(id)?.kind }: ModelEntry): boolean {
-    return kind ? kinds.includes(kind) : !commit;
+  function isOfKind({ id, kind = reports.get(id)?.kind }: ModelEntry): boolean {
+    // Nothing tells the kind of an upstream server's model, and most are for text.
+    return kind ? kinds.includes(kind) : !access?.checksModels && kinds.includes("text");
   }
   const served = models.filter((model) => model.id.toLowerCase() !== start?.toLowerCase() && isOfKind(model));
   const fitting = suggested.flatMap((name) => {

@@ -1,7 +1,7 @@
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type ApiClient, ApiError, type OnStatus } from "../api/client.ts";
 import { inPlainWords } from "../api/fields.ts";
-import { useConnection } from "./use-connection.ts";
+import { useConnection, useDownloadWatch } from "./use-connection.ts";
 import type { Settings } from "./use-settings.ts";
 
 type Send = (client: ApiClient, signal: AbortSignal, onStatus: OnStatus) => Promise<void>;
@@ -29,6 +29,10 @@ export function useRequest({ fields, params, problems }: Settings) {
   const dismiss = () => setFailure(undefined);
   // A failure says nothing of another key, model or parameter.
   useLayoutEffect(dismiss, [client, params]);
+  // Another key mounts the tabs anew, and nobody could stop this request then.
+  const latest = useRef<AbortController>(undefined);
+  useLayoutEffect(() => () => latest.current?.abort(), []);
+  useDownloadWatch(running !== undefined);
 
   function fail(error: Error) {
     const param = error instanceof ApiError ? error.param : undefined;
@@ -48,6 +52,7 @@ export function useRequest({ fields, params, problems }: Settings) {
     if (!check()) return;
     const started = { controller: new AbortController(), startedAt: Date.now(), status: activity };
     const { signal } = started.controller;
+    latest.current = started.controller;
     dismiss();
     setRunning(started);
     try {

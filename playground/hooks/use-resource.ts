@@ -46,7 +46,7 @@ async function readJson<Body>(client: ApiClient, path: string): Promise<{ text: 
   }
 }
 
-function isRefusal(error: Error | undefined): boolean {
+export function isRefusal(error: Error | undefined): boolean {
   return error instanceof ApiError && [401, 403].includes(error.status);
 }
 

@@ -1,6 +1,7 @@
 // State that survives a reload.
 
-import { useCallback, useLayoutEffect, useMemo, useReducer, useState } from "preact/hooks";
+import { createContext } from "preact";
+import { useCallback, useContext, useLayoutEffect, useMemo, useReducer, useState } from "preact/hooks";
 import { Collection, type Stored } from "../storage/collection.ts";
 import { unsavedWork } from "../storage/unsaved-work.ts";
 
@@ -12,9 +13,16 @@ const BOTH_AREAS: Area[] = ["sessionStorage", "localStorage"];
 /** For what is secret or large, or soon of no use. */
 export const THIS_TAB_ONLY: Area[] = ["sessionStorage"];
 
+/** Whose work is stored: the server's id for the API key, or blank for no key. What uses it is mounted anew for another. */
+export const StorageId = createContext("");
+
+const prefixOf = (storageId: string) => (storageId ? `pilotlight@${storageId}.` : "pilotlight.");
+
+const useStoredName = (name: string) => prefixOf(useContext(StorageId)) + name;
+
 /** A string, which is undefined until it has been set. */
 export function useStorage(name: string, areas = BOTH_AREAS): [string | undefined, (value: string) => void] {
-  const key = `pilotlight.${name}`;
+  const key = useStoredName(name);
   const [value, setValue] = useState(() => read(key, areas));
   const store = useCallback(
     (next: string) => {
@@ -28,7 +36,7 @@ export function useStorage(name: string, areas = BOTH_AREAS): [string | undefine
 
 /** A small JSON value. Its setter takes a function of the latest value, so it may be called after an `await`. */
 export function useStoredJson<T>(name: string, initial: T, areas = BOTH_AREAS): [T, (change: (value: T) => T) => void] {
-  const key = `pilotlight.${name}`;
+  const key = useStoredName(name);
   const stored = useMemo((): T => JSON.parse(read(key, areas) ?? "null") ?? initial, [key]);
   return useReducer((value: T, change: (value: T) => T) => {
     const next = change(value);
@@ -39,7 +47,9 @@ export function useStoredJson<T>(name: string, initial: T, areas = BOTH_AREAS): 
 
 /** A tab's turns or results. */
 export function useCollection<Item extends Stored>(name: string): Collection<Item> {
-  const [collection] = useState(() => new Collection<Item>(name));
+  const storedName = useStoredName(name);
+  const [collection] = useState(() => new Collection<Item>(storedName));
+  useLayoutEffect(() => () => collection.detach(), []);
   useChanges(collection);
   return collection;
 }
@@ -61,6 +71,22 @@ export function useLeaveWarning(isAtRisk: boolean): void {
     if (isAtRisk) addEventListener("beforeunload", warn);
     return () => removeEventListener("beforeunload", warn);
   }, [isAtRisk]);
+}
+
+const BLANK = ["", '""', "[]"];
+
+/** Moves what this tab typed while it had no key to the key that it has now, wherever that key has nothing. */
+export function claimDrafts(storageId: string): void {
+  const unowned = prefixOf("");
+  attempt(() => {
+    for (const [from, value] of Object.entries<string>(sessionStorage)) {
+      if (!from.startsWith(unowned) || from.startsWith(`${unowned}key`)) continue;
+      const to = from.replace(unowned, prefixOf(storageId));
+      if (!BLANK.includes(read(to, BOTH_AREAS) ?? "")) continue;
+      write(to, value, THIS_TAB_ONLY);
+      for (const area of BOTH_AREAS) window[area].removeItem(from);
+    }
+  });
 }
 
 function read(key: string, areas: Area[]): string | undefined {

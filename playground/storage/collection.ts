@@ -31,10 +31,15 @@ export class Collection<Item extends Stored> extends EventTarget {
 
   constructor(name: string) {
     super();
-    this.#store = createStore(`pilotlight.${name}`, "items");
-    this.#channel = new BroadcastChannel(`pilotlight.${name}`);
+    this.#store = createStore(name, "items");
+    this.#channel = new BroadcastChannel(name);
     this.#channel.onmessage = ({ data: ids }) => this.#reread(ids);
     void this.#load();
+  }
+
+  /** Stops following the browser's other tabs. A request that is ending may still write. */
+  detach(): void {
+    this.#channel.onmessage = null;
   }
 
   get(id: string): Item | undefined {

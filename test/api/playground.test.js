@@ -4,8 +4,13 @@ import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { PLAYGROUND_FILES } from "../../layers/api/playground.ts";
+import { idOf } from "../../layers/keys/key.ts";
 import { curlOf } from "../../playground/snippets/curl.ts";
+import { scratchFolders } from "../support/scratch.js";
 import { ACCEPTED, FINISH, scriptedApp } from "../support/servers/scripted-app.js";
+import { addKey, teamIn } from "../support/servers/team.js";
+
+const newFolder = scratchFolders();
 
 test("the page and its files need no key, and may reach nothing but the server", async () => {
   const { app } = scriptedApp({ apiKeys: ["key"] });
@@ -40,6 +45,31 @@ test("each tab begins with the first served model of its kind, and a folder goes
   const { app } = scriptedApp({ names, management: {}, checkModel: async (model) => ({ kind: kinds[model] }) });
   const models = await (await app.request("/playground/models")).json();
   expect(models).toEqual({ chat: "tuned", completion: "tuned", image: "acme/draw", rerank: "acme/rank" });
+});
+
+test("a served model that cannot be checked is taken for no kind, and the server is left to choose", async () => {
+  const checkModel = () => Promise.reject(new Error("The Hub is away."));
+  const { app } = scriptedApp({ names: { served: ["acme/draw"] }, management: {}, checkModel });
+  expect(await (await app.request("/playground/models")).json()).toMatchObject({ chat: "", image: "" });
+});
+
+test("a key's storage id outlasts a restart, is no other key's, and is no part of the key's own id", async () => {
+  async function storageIdOf(key) {
+    const { app } = scriptedApp({ apiKeys: ["ann", "bob"] });
+    return (await (await app.request(`/key/${key}/playground/access`)).json()).storageId;
+  }
+  const [first, again, other] = await Promise.all(["ann", "ann", "bob"].map(storageIdOf));
+  expect([first === again, first === other, idOf("ann").includes(first)]).toEqual([true, false, false]);
+});
+
+test("any key sees the download of a model that it names and may use, and no other", async () => {
+  const { keys } = teamIn(newFolder());
+  const key = await addKey(keys, "ann", { models: ["acme/mine"] });
+  const progress = { doneBytes: 1, totalBytes: 2 };
+  const downloads = async () => ["acme/mine", "acme/theirs"].map((model) => ({ model, ...progress, waiting: 1 }));
+  const { app } = scriptedApp({ keys, management: { downloads } });
+  const ask = async (model) => (await app.request(`/key/${key}/playground/download?model=${model}`)).json();
+  expect(await Promise.all(["acme/mine", "acme/theirs", "not a name"].map(ask))).toEqual([progress, {}, {}]);
 });
 
 test("the Hub is not asked about the models of an upstream server", async () => {

@@ -459,14 +459,30 @@ test("on a dark phone the page is dark, and neither a long line nor any tab is w
   }
 });
 
-test("a tab offers the server's models of its kind, and those whose kind is unknown", async () => {
+test("a tab offers the server's models of its kind, and only the tabs for text those that nothing can check", async () => {
   const models = [["acme/chat", "text"], ["acme/draw", "image"], ["acme/other"]];
   const backend = { models: async () => models.map(([id, kind]) => ({ id, kind, createdAt: new Date(0) })) };
   const { page } = await playground({ backend });
-  await pickerOf(page).fill("acme");
-  await page.getByRole("option", { name: "acme/other" }).waitFor();
-  expect(await page.getByRole("listbox").getByRole("option").locator("span").allTextContents()).toEqual([
-    "acme/chat",
-    "acme/other",
-  ]);
+  for (const [tab, names] of Object.entries({ Chat: ["acme/chat", "acme/other"], Image: ["acme/draw"] })) {
+    await showTab(page, tab);
+    await pickerOf(page).fill("acme");
+    await page.getByRole("option", { name: names[0] }).waitFor();
+    expect(await page.getByRole("listbox").getByRole("option").locator("span").allTextContents()).toEqual(names);
+  }
+});
+
+test("a ranking shows its model's download, and outwaits the limit on a whole reply", async () => {
+  let isStored = false;
+  async function script(emit, signal, job) {
+    await (isStored ? answerAnyJob(emit, signal, job) : once(signal, "abort"));
+  }
+  const management = { downloads: async () => [{ model: "acme/rank", doneBytes: 4e7, totalBytes: 1e8, waiting: 1 }] };
+  const timeouts = { coldStartMs: 20, keepAliveMs: 20 };
+  const { page, jobs } = await playground({ script, management, timeouts }, { tab: "rerank" });
+  await send(page, "A fox", { Texts: "A den", Model: "https://huggingface.co/acme/rank" });
+  await waitForVisible(page.getByText(/^mirroring .*: 40% of 100 MB/));
+  await until(() => jobs.length > 0);
+  isStored = true;
+  await waitForVisible(page.getByText("0.500"));
+  expect(jobs.length).toBeGreaterThan(1);
 });

@@ -71,6 +71,16 @@ const rowOf = (page, table, name) => tableOf(page, table).getByRole("row").filte
 const summary = (page, name) => page.locator(".model-summary").getByRole("button", { name });
 const gone = (locator) => locator.waitFor({ state: "detached" });
 
+/** The curl commands behind a button named Code. */
+async function codeOf(scope, page) {
+  await button(scope, "Code").click();
+  const dialog = page.getByRole("dialog", { name: "The request as code" });
+  const code = await dialog.textContent();
+  await button(dialog, "Close").click();
+  await gone(dialog);
+  return code;
+}
+
 async function press(locator) {
   await tabTo(locator);
   await locator.page().keyboard.press("Enter");
@@ -133,19 +143,21 @@ test("a download shows its progress, is found again after a reload, can be cance
   await summary(page, /^Stored/).waitFor();
 });
 
-test("Stop ends a first download, unless another request waits for it, and the store shows what came of it", async () => {
+test("Stop or Cancel ends a first download, unless another request waits for it, and the store shows what came of it", async () => {
   pushPadded("acme/first");
   const slow = slowDownloads(hub);
   const page = await openAs(ADMIN, "chat");
-  async function sendAndStop() {
+  async function sendAndStop(stop = button(page, "Stop")) {
     await send(page, "Hello", { Model: "acme/first" });
     await page.getByText(/mirroring acme\/first: \d+%/).waitFor();
     await until(() => slow.connections() === 1);
-    await button(page, "Stop").click();
+    await stop.click();
   }
-  await sendAndStop();
-  await until(() => slow.connections() === 0);
-  expect((await call("/downloads")).data).toEqual([]);
+  for (const stop of [button(page, "Stop"), summary(page, "Cancel")]) {
+    await sendAndStop(stop);
+    await until(() => slow.connections() === 0);
+    expect((await call("/downloads")).data).toEqual([]);
+  }
 
   const pulled = call("/api/pull", { model: "acme/first", stream: false });
   await until(() => slow.connections() === 1);
@@ -162,12 +174,14 @@ test("Stop ends a first download, unless another request waits for it, and the s
 test("a model is warmed and stopped with the keyboard, and is listed with its place and its memory", async () => {
   const page = await openAs(ADMIN, "server");
   await press(button(page, "Warm acme/other"));
+  expect(await codeOf(page.getByRole("dialog"), page)).toMatch(/\/warm'.*"acme\/other",\s+"seconds": 3600/s);
   await press(button(page.getByRole("dialog"), "Warm"));
   await gone(page.getByRole("dialog"));
   const row = rowOf(page, "Loaded models", "acme/other");
   await row.getByRole("cell", { name: /Held until/ }).waitFor();
   expect(await row.textContent()).toMatch(/CPU · \w+ · Built-in engine.*\d [kMG]B/);
   expect(await axeViolations(page)).toEqual([]);
+  expect(await codeOf(page, page)).toMatch(/\/stop'.*"model": "acme\//s);
   await button(row, "Stop acme/other").press("Enter");
   await gone(row);
   expect((await call("/ps")).data.map(({ model }) => model)).not.toContain("acme/other");
@@ -185,7 +199,8 @@ test("a key is added with its limits, shown once and never stored, and revoked",
   expect(await dialog.locator("[aria-invalid=true] + [role=alert]").textContent()).toMatch(/^Use up to 64 letters/);
   expect(await axeViolations(page)).toEqual([]);
   await dialog.getByLabel("Name").fill("website");
-  await page.keyboard.press("Enter");
+  expect(await codeOf(dialog, page)).toMatch(/\/keys'.*"name": "website".*"tokensPerDay": 5000/s);
+  await dialog.getByLabel("Name").press("Enter");
   const secret = await dialog.getByLabel("Secret").inputValue();
   expect((await call("/playground/access", undefined, secret)).caller).toEqual({
     ...{ name: "website", admin: false },
@@ -222,6 +237,7 @@ test("usage is drawn by the day, and a key that is no administrator's is shown o
 
   await page.addInitScript(keeping(ADMIN));
   await page.reload();
+  await show(page, "Usage");
   await show(page, "Key");
   await rowOf(page, "Usage", "bob").waitFor();
   expect(await rowOf(page, "Usage", "bob").getByRole("cell").allTextContents()).toEqual(["1", "3", "5"]);
@@ -236,6 +252,7 @@ test("a batch shows its progress, is found again after a reload, and gives its a
     const [chooser] = await Promise.all([page.waitForEvent("filechooser"), press(button(page, "New batch"))]);
     await chooser.setFiles({ name: `${MARKUP}.jsonl`, mimeType: "text/plain", buffer: Buffer.from(text) });
   }
+  expect(await codeOf(page, page)).toMatch(/\/v1\/files'.*purpose=batch.*\/v1\/batches'.*"input_file_id"/s);
   await upload("Not JSON");
   expect(await page.getByRole("alert").textContent()).toContain(`The first line of ${MARKUP}.jsonl is not a request`);
   const lineOf = (model) =>

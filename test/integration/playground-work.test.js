@@ -205,6 +205,72 @@ test("two of the browser's tabs that go on with one conversation each keep their
   }
 });
 
+test("each key has its own work, which is there while the server is away, and when the key is given again", async () => {
+  const { page } = await playground({ script: echo, apiKeys: ["sk-ann", "sk-bob"] }, { key: "sk-ann" });
+  async function giveKey(tab, key) {
+    await tab.getByLabel("Key", { exact: true }).fill(key);
+    await tab.keyboard.press("Enter");
+    await tab.getByRole("dialog").waitFor({ state: "hidden" });
+  }
+  async function expectWork(tab, conversation, draft, history) {
+    await shows(tab, CONVERSATION, conversation);
+    expect(await composer(tab).inputValue()).toBe(draft);
+    await button(tab, "History").click();
+    expect(await tab.getByRole("dialog").getByRole("button", { name: /^One/ }).count()).toBe(history);
+    await tab.keyboard.press("Escape");
+  }
+  await send(page, "One");
+  await answered(page);
+  await composer(page).fill("Ann's draft");
+  await page.route("**/playground/access", (route) => route.abort());
+  await page.reload();
+  await expectWork(page, ["One", "Re One"], "Ann's draft", 1);
+
+  const next = await page.context().newPage();
+  await next.addInitScript(() => location.host && sessionStorage.clear());
+  await next.goto(page.url());
+  await page.close();
+  await button(next.getByRole("dialog"), "Close").click();
+  await expectWork(next, [], "", 0);
+  for (const [key, ...work] of [
+    ["sk-bob", [], "", 0],
+    ["sk-ann", ["One", "Re One"], "Ann's draft", 1],
+  ]) {
+    await next.getByRole("button", { name: /^API key/ }).click();
+    await giveKey(next, key);
+    await expectWork(next, ...work);
+  }
+});
+
+test("a recording over the limit is kept, and a file over it does not hold back the others", async () => {
+  function beforeLoad() {
+    // A new page is blank at first, and has no microphone.
+    if (!location.host) return;
+    const sizeOf = Object.getOwnPropertyDescriptor(Blob.prototype, "size").get;
+    Object.defineProperty(File.prototype, "size", {
+      get() {
+        return this.name === "small.mp3" ? sizeOf.call(this) : 2 ** 28;
+      },
+    });
+    navigator.mediaDevices.getUserMedia = async () => new MediaStream();
+    window.MediaRecorder = class {
+      start() {
+        setTimeout(() => this.ondataavailable({ data: new Blob(["sound"], { type: "audio/webm" }) }));
+      }
+      stop() {}
+    };
+  }
+  const { page, jobs } = await playground({ script: echo }, { tab: "transcription", beforeLoad });
+  await button(page, "Record").click();
+  await shows(page, ".error", [expect.stringContaining("not transcribed: recording.webm.")]);
+  const files = ["large.mp3", "small.mp3"].map((name) => ({ name, mimeType: "audio/mpeg", buffer: Buffer.from("a") }));
+  await page.getByRole("region").locator("[type=file]").setInputFiles(files);
+  await page.getByText("No speech was heard.").waitFor();
+  await shows(page, ".error", [expect.stringContaining("not transcribed: large.mp3.")]);
+  await shows(page, ".caption", ["recording.webm", "small.mp3"]);
+  expect([jobs.length, await storedCount(page, "audio")]).toEqual([1, 2]);
+});
+
 test("with storage full, the page keeps its work in memory, says so, and stores it once there is room", async () => {
   const { page } = await playground({ script: echo }, { tab: "image" });
   const session = await page.context().newCDPSession(page);
@@ -259,6 +325,7 @@ test("a video outlasts a cut network, Escape and a reload, and its file outlasts
   await waitForVisible(page.getByText("no connection: trying again"));
   await page.context().setOffline(false);
   await page.keyboard.press("Escape");
+  await page.route("**/v1/videos/*", (route) => route.fulfill({ status: 500 }), { times: 1 });
   await page.reload();
   await waitForVisible(page.getByText("rendering: 25%"));
   running.emit("end");
@@ -271,7 +338,7 @@ test("a video outlasts a cut network, Escape and a reload, and its file outlasts
   await until(() => page.locator("video").evaluate(({ videoWidth }) => videoWidth === 96));
 });
 
-test("a video whose request got no reply is found, and so is one that another client began", async () => {
+test("a video whose request got no reply is found, and another client's is shown, but neither stored nor cleared", async () => {
   const { page, running, app } = await videoPage();
   await page.route("**/v1/videos", async (route) => {
     const { id } = await (await route.fetch()).json();
@@ -284,10 +351,28 @@ test("a video whose request got no reply is found, and so is one that another cl
   await page.locator("video").waitFor();
   await waitForVisible(page.getByText("rendering: 25%"));
   expect((await textsOf(page, ".caption")).sort()).toEqual(["A fox", "Another's"]);
+  expect(await storedCount(page, "video")).toBe(1);
 
+  await button(page, "Clear").click();
+  await confirm(page);
+  await shows(page, ".output", [expect.stringMatching(/^Another's.*another client/)]);
+  expect(running.listenerCount("end")).toBe(1);
   await button(page, "Stop and delete").click();
   await confirm(page);
   await until(() => running.listenerCount("end") === 0);
+});
+
+test("the page says when a video was never begun, and when there was none left to stop", async () => {
+  const { page, app } = await videoPage();
+  await page.route("**/v1/videos", (route) => route.abort(), { times: 1 });
+  await send(page, "A fox");
+  await shows(page, ".error", ["The server did not begin your last video. Send it again."]);
+  await send(page, "A fox");
+  await button(page, "Stop and delete").click();
+  const { data } = await (await app.request("/v1/videos")).json();
+  await app.request(`/v1/videos/${data[0].id}`, { method: "DELETE" });
+  await confirm(page);
+  await shows(page, ".error", [expect.stringMatching(/^Nothing was stopped/)]);
 });
 
 test("after 200 turns, a key press and a token take no more work than after one", async () => {

@@ -29,6 +29,7 @@ const TABLE = {
   "GET /health": PUBLIC,
 
   "GET /playground/models": ANY_KEY,
+  "GET /playground/download": ANY_KEY,
   "GET /playground/access": ANY_KEY,
   "GET /v1/models": ANY_KEY,
   "GET /v1/models/:id{.+}": LISTED,

@@ -115,7 +115,15 @@ export function ChatTab() {
     <TabLayout
       {...{ settings, request, code, actions, composer, draft }}
       pickers={
-        isComparing && <ModelPicker {...settings} label="Second model" model={secondModel} setModel={setSecondModel} />
+        isComparing && (
+          <ModelPicker
+            {...settings}
+            request={request}
+            label="Second model"
+            model={secondModel}
+            setModel={setSecondModel}
+          />
+        )
       }
       isEmpty={turns.isLoaded && path.length === 0}
       subject={conversationId}

@@ -4,7 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import type { ApiCall } from "../../api/call.ts";
 import { type ApiClient, ApiError } from "../../api/client.ts";
 import type { Params } from "../../api/fields.ts";
-import { useConnection } from "../../hooks/use-connection.ts";
+import { useConnection, useDownloadWatch } from "../../hooks/use-connection.ts";
 import type { RequestState } from "../../hooks/use-request.ts";
 import { useCollection, useStorage } from "../../hooks/use-storage.ts";
 import type { Stored } from "../../storage/collection.ts";
@@ -26,6 +26,8 @@ interface Video {
 export interface Clip extends Stored {
   prompt: string;
   params: Params;
+  /** It was found on the server, and may be another client's. Only its own button stops it. */
+  isAdopted?: boolean;
   /** These two come when it is done. */
   file?: Blob;
   seconds?: number;
@@ -45,24 +47,30 @@ export function useClips(request: RequestState) {
   const [unanswered, setUnanswered] = useStorage("video.unanswered");
   const isCreating = request.running !== undefined;
 
-  const isReady = access !== undefined && clips.isLoaded;
+  /** Unfinished videos that were begun elsewhere. They hold up the next, so they are shown, but never fetched or stored. */
+  const [found, setFound] = useState<Clip[]>([]);
+  const [searchError, setSearchError] = useState<string>();
+  const forget = ({ id }: Clip) => setFound((all) => all.filter((other) => other.id !== id));
 
-  // Any unfinished video of this key would hold up the next, so it is shown, whoever began it.
+  const isReady = access !== undefined && clips.isLoaded;
   useEffect(() => {
+    setSearchError(undefined);
     if (!isReady || isCreating) return;
     async function findVideos(signal: AbortSignal) {
       const { data } = await client.get<{ data: Video[] }>(`${PATH}?limit=100`, signal);
-      const lost = unanswered ? data.find(({ prompt }) => prompt === unanswered) : undefined;
-      for (const video of data.filter((each) => each === lost || isUnfinished(each))) {
-        const { id, prompt, model, created_at } = video;
-        if (!clips.get(id)) clips.add({ id, createdAt: 1000 * created_at, prompt, params: { model } });
-      }
-      if (lost) request.dismiss();
-      if (unanswered) setUnanswered("");
+      const unknown = data.filter(({ id }) => !clips.get(id));
+      setFound(unknown.filter(isUnfinished).map(adopted));
+      if (!unanswered) return true;
+      const lost = unknown.find(({ prompt }) => prompt === unanswered);
+      if (lost) clips.add(adopted(lost));
+      setSearchError(lost ? undefined : "The server did not begin your last video. Send it again.");
+      setUnanswered("");
+      request.dismiss();
       return true;
     }
-    // A refusal is reported when the user sends something.
-    return poll(findVideos, () => {});
+    return poll(findVideos, ({ message }) => {
+      if (unanswered) setSearchError(`Your last video may have been begun, but could not be looked for. ${message}`);
+    });
   }, [client, isReady, isCreating]);
 
   const create = (prompt: string, params: Params) =>
@@ -85,21 +93,38 @@ export function useClips(request: RequestState) {
     for (const clip of unwanted) {
       try {
         if (!clip.file) await stopJob(client, clip.id);
-        void clips.delete([clip]);
       } catch (error) {
-        request.fail(error as Error);
+        const isGone = error instanceof ApiError && error.status === 404;
+        request.fail(
+          isGone ? new Error("Nothing was stopped: the server no longer has that video.") : (error as Error),
+        );
+        if (!isGone) continue;
       }
+      forget(clip);
+      void clips.delete([clip]);
     }
   }
 
-  return { clips, create, remove };
+  return { clips, others: found.filter(({ id }) => !clips.get(id)), searchError, create, remove, forget };
 }
 
-/** Follows a clip's job, and gives `onDone` the clip with its file. */
-export function useClipProgress(clip: Clip, onDone: (clip: Clip) => void): { status: string; error?: string } {
+function adopted({ id, prompt, model, created_at }: Video): Clip {
+  return { id, createdAt: 1000 * created_at, prompt, params: { model }, isAdopted: true };
+}
+
+export interface ClipWatch {
+  clip: Clip;
+  /** Whether `onDone` gets the clip with its file. */
+  wantsFile: boolean;
+  onDone(clip: Clip): void;
+}
+
+/** Follows a clip's job. */
+export function useClipProgress({ clip, wantsFile, onDone }: ClipWatch): { status: string; error?: string } {
   const { client, refresh } = useConnection();
   const [status, setStatus] = useState("queued");
   const [error, setError] = useState<string>();
+  useDownloadWatch(!error && status.startsWith("mirroring"));
   useEffect(() => {
     const path = `${PATH}/${clip.id}`;
     async function look(signal: AbortSignal) {
@@ -107,16 +132,22 @@ export function useClipProgress(clip: Clip, onDone: (clip: Clip) => void): { sta
       if (video.status === "queued") setStatus(video.status_detail ?? "queued");
       if (video.status === "in_progress") setStatus(`rendering: ${video.progress}%`);
       if (video.status === "failed") setError(video.error?.message);
-      if (video.status === "completed") {
+      if (!wantsFile && !isUnfinished(video)) onDone(clip);
+      else if (video.status === "completed") {
         const file = await (await client.fetch(`${path}/content`, { signal })).blob();
-        onDone({ ...clip, file, seconds: video.completed_at - video.created_at });
+        onDone({ ...clip, isAdopted: false, file, seconds: video.completed_at - video.created_at });
         void refresh();
       }
       return !isUnfinished(video);
     }
     setError(undefined);
-    return poll(look, (refusal) => (refusal ? setError(refusal.message) : setStatus("no connection: trying again")));
-  }, [client, clip.id]);
+    return poll(look, (failure) => {
+      if (!isFinal(failure))
+        setStatus(`${failure instanceof ApiError ? "the server failed" : "no connection"}: trying again`);
+      else if (wantsFile) setError(failure.message);
+      else onDone(clip);
+    });
+  }, [client, clip.id, wantsFile]);
   return { status, error };
 }
 
@@ -124,24 +155,23 @@ function isUnfinished({ status }: Video): boolean {
   return status === "queued" || status === "in_progress";
 }
 
-async function stopJob(client: ApiClient, id: string): Promise<void> {
-  await client.fetch(`${PATH}/${id}`, { method: "DELETE" }).catch((error: unknown) => {
-    if (!(error instanceof ApiError && error.status === 404)) throw error;
-  });
+function stopJob(client: ApiClient, id: string): Promise<Response> {
+  return client.fetch(`${PATH}/${id}`, { method: "DELETE" });
 }
 
-/**
- * Calls `look` until it gives true, the server refuses it, or the function that this returns is called.
- * `onFailure` gets the refusal, or nothing for a failure that may pass, such as a cut network.
- */
-function poll(look: (signal: AbortSignal) => Promise<boolean>, onFailure: (refusal?: ApiError) => void): () => void {
+/** A cut network, a server's failure and a limit may all pass. */
+function isFinal(failure: Error): boolean {
+  return failure instanceof ApiError && failure.status < 500 && ![408, 429].includes(failure.status);
+}
+
+/** Calls `look` until it gives true, its failure is final, or the function that this returns is called. */
+function poll(look: (signal: AbortSignal) => Promise<boolean>, onFailure: (failure: Error) => void): () => void {
   const polling = new AbortController();
   const { signal } = polling;
   async function next() {
-    const isOver = await look(signal).catch((error: unknown) => {
-      const isRefusal = error instanceof ApiError && error.status <= 500 && error.status !== 429;
-      if (!signal.aborted) onFailure(isRefusal ? error : undefined);
-      return isRefusal;
+    const isOver = await look(signal).catch((failure: Error) => {
+      if (!signal.aborted) onFailure(failure);
+      return isFinal(failure);
     });
     if (!isOver && !signal.aborted) setTimeout(next, POLL_MS);
   }

@@ -9,7 +9,7 @@ import { useObjectUrl } from "../../hooks/use-object-url.ts";
 import { useRequest } from "../../hooks/use-request.ts";
 import { type TabSpec, useSettings } from "../../hooks/use-settings.ts";
 import { useStorage } from "../../hooks/use-storage.ts";
-import { type Clip, useClipProgress, useClips, videoCall } from "./use-clips.ts";
+import { type ClipWatch, useClipProgress, useClips, videoCall } from "./use-clips.ts";
 
 const VIDEO: TabSpec = {
   id: "video",
@@ -25,9 +25,11 @@ const VIDEO: TabSpec = {
 export function VideoTab() {
   const settings = useSettings(VIDEO);
   const request = useRequest(settings);
-  const { clips, create, remove } = useClips(request);
+  const { clips, others, searchError, create, remove, forget } = useClips(request);
   const [prompt = "", setPrompt] = useStorage("video.prompt");
 
+  const shown = [...others, ...clips.items];
+  const own = clips.items.filter(({ isAdopted }) => !isAdopted);
   const send = () => create(prompt, settings.params);
   const draft = { text: prompt, onText: setPrompt };
   return (
@@ -35,12 +37,12 @@ export function VideoTab() {
       settings={settings}
       request={request}
       code={() => ({ calls: [videoCall(prompt, settings.params)] })}
-      actions={<ClearButton count={clips.items.length} onClear={() => remove(clips.items)} />}
+      actions={<ClearButton count={own.length} onClear={() => remove(own)} />}
       composer={<Composer label="Prompt" placeholder={VIDEO.placeholder} request={request} onSend={send} {...draft} />}
-      isEmpty={clips.isLoaded && clips.items.length === 0 && !request.running}
+      isEmpty={clips.isLoaded && shown.length === 0 && !searchError && !request.running}
       draft={draft}
     >
-      {clips.items.map((clip) => (
+      {shown.map((clip) => (
         <ResultCard
           key={clip.id}
           caption={clip.prompt}
@@ -48,15 +50,25 @@ export function VideoTab() {
           buttons={clip.file && <DownloadButton file={clip.file} name="video.mp4" />}
           code={{ calls: [videoCall(clip.prompt, clip.params)] }}
           isUnfinished={!clip.file}
+          warning={clip.isAdopted ? "It may be someone else's, who will lose it." : undefined}
           onDelete={() => remove([clip])}
         >
+          {others.includes(clip) && <p class="hint">Begun by another client. Yours will wait for it.</p>}
           {clip.file ? (
             <Player file={clip.file} label={clip.prompt} />
           ) : (
-            <Progress clip={clip} onDone={(done) => clips.update(done)} />
+            <Progress
+              clip={clip}
+              wantsFile={!others.includes(clip)}
+              onDone={(done) => {
+                forget(done);
+                if (done.file) clips.update(done);
+              }}
+            />
           )}
         </ResultCard>
       ))}
+      <ErrorMessage message={searchError} />
       {request.running && <Waiting {...request.running} />}
     </TabLayout>
   );
@@ -66,7 +78,7 @@ function Player({ file, label }: { file: Blob; label: string }) {
   return <video src={useObjectUrl(file)} aria-label={label} controls loop muted playsInline />;
 }
 
-function Progress({ clip, onDone }: { clip: Clip; onDone(clip: Clip): void }) {
-  const { status, error } = useClipProgress(clip, onDone);
-  return error ? <ErrorMessage message={error} /> : <Waiting status={status} startedAt={clip.createdAt} />;
+function Progress(watch: ClipWatch) {
+  const { status, error } = useClipProgress(watch);
+  return error ? <ErrorMessage message={error} /> : <Waiting status={status} startedAt={watch.clip.createdAt} />;
 }

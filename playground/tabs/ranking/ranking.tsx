@@ -1,12 +1,14 @@
 import { useEffect, useMemo, useRef } from "preact/hooks";
+import { type Download, progressOf } from "../../api/models.ts";
 import { Choice } from "../../components/choice.tsx";
 import { Composer } from "../../components/composer.tsx";
 import { ClearButton, ResultCard } from "../../components/result-card.tsx";
 import { JobStats } from "../../components/stats.tsx";
 import { Waiting } from "../../components/status.tsx";
 import { TabLayout } from "../../components/tab-layout.tsx";
-import { useConnection } from "../../hooks/use-connection.ts";
-import { useRequest } from "../../hooks/use-request.ts";
+import { DOWNLOAD_POLL_MS, useConnection } from "../../hooks/use-connection.ts";
+import { type Running, useRequest } from "../../hooks/use-request.ts";
+import { usePolling, useResource } from "../../hooks/use-resource.ts";
 import { type TabSpec, useSettings } from "../../hooks/use-settings.ts";
 import { useCollection, useStorage } from "../../hooks/use-storage.ts";
 import { newRecord, type Stored } from "../../storage/collection.ts";
@@ -111,9 +113,19 @@ export function RankingTab() {
       draft={{ text: query, onText: pickExample }}
     >
       {cards}
-      {request.running && <Waiting {...request.running} />}
+      {request.running && <Progress model={settings.model.trim()} {...request.running} />}
     </TabLayout>
   );
+}
+
+/** These routes do not stream, so the page asks how far the model's download is. */
+function Progress({ model, status, startedAt }: Running & { model: string }) {
+  const path = `/playground/download?${new URLSearchParams({ model })}`;
+  const download = useResource<Partial<Download>>(useConnection().client, path);
+  usePolling(download, DOWNLOAD_POLL_MS);
+  const { doneBytes = 0, totalBytes = 0 } = download.data ?? {};
+  const text = doneBytes < totalBytes ? `mirroring ${model}: ${progressOf({ doneBytes, totalBytes })}` : status;
+  return <Waiting status={text} startedAt={startedAt} />;
 }
 
 function RankingCard({ onDelete, ...ranking }: Ranking & { onDelete(): void }) {

@@ -1,10 +1,12 @@
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { ApiCall } from "../../api/call.ts";
 import { ApiError } from "../../api/client.ts";
 import { closeDialog, Dialog } from "../../components/dialog.tsx";
 import { CopyButton, isRepeatedClick } from "../../components/icon-button.tsx";
 import { ErrorMessage } from "../../components/status.tsx";
 import { useConnection } from "../../hooks/use-connection.ts";
 import { useAction } from "../../hooks/use-resource.ts";
+import { CallForm } from "./call-form.tsx";
 
 const FIELDS = [
   { name: "name", label: "Name", placeholder: "Such as website", required: true },
@@ -22,11 +24,7 @@ export function AddKeyDialog({ onAdded, onClose }: { onAdded(): Promise<void>; o
   const id = useId();
   const [badField] = (error instanceof ApiError && error.param?.match(/^\w+/)) || [];
 
-  function add(event: Event) {
-    event.preventDefault();
-    const body = requestOf(new FormData(event.currentTarget as HTMLFormElement));
-    void run(async () => setAdded(await (await client.post({ path: "/keys", body })).json()));
-  }
+  const add = (call: ApiCall) => run(async () => setAdded(await (await client.post(call)).json()));
   return (
     <Dialog title={added ? `The key ${added.name}` : "Add a key"} onClose={onClose}>
       <p class="hint">
@@ -37,7 +35,7 @@ export function AddKeyDialog({ onAdded, onClose }: { onAdded(): Promise<void>; o
       {added ? (
         <Secret secret={added.key} />
       ) : (
-        <form class="dialog-form key-fields" onSubmit={add}>
+        <CallForm class="key-fields" action="Add" isBusy={isBusy} callOf={callOf} onSend={add}>
           {FIELDS.map(({ label, ...input }) => (
             <div key={input.name} class="key-field">
               <label for={`${id}-${input.name}`}>{label}</label>
@@ -58,21 +56,16 @@ export function AddKeyDialog({ onAdded, onClose }: { onAdded(): Promise<void>; o
             </div>
           ))}
           {!badField && <ErrorMessage message={error?.message} />}
-          <div class="dialog-buttons">
-            <button type="submit" class="button primary" aria-disabled={isBusy}>
-              Add
-            </button>
-          </div>
-        </form>
+        </CallForm>
       )}
     </Dialog>
   );
 }
 
-function requestOf(form: FormData): object {
+function callOf(form: FormData): ApiCall {
   const textOf = (name: string) => String(form.get(name)).trim() || undefined;
   const numberOf = (name: string) => textOf(name) && Number(textOf(name));
-  return {
+  const body = {
     name: textOf("name"),
     models: textOf("models")
       ?.split(/[\s,]+/)
@@ -81,6 +74,7 @@ function requestOf(form: FormData): object {
     concurrency: numberOf("concurrency"),
     expiresAt: textOf("expiresAt"),
   };
+  return { path: "/keys", body };
 }
 
 function Secret({ secret }: { secret: string }) {

@@ -1,8 +1,9 @@
 import { useRef, useState } from "preact/hooks";
+import type { ApiCall } from "../../api/call.ts";
 import { type ApiClient, ApiError } from "../../api/client.ts";
 import { ConfirmDialog } from "../../components/dialog.tsx";
 import { Icon } from "../../components/icon.tsx";
-import { useConnection } from "../../hooks/use-connection.ts";
+import { type Access, useConnection } from "../../hooks/use-connection.ts";
 import { useAction, usePolling, useResource } from "../../hooks/use-resource.ts";
 import { exact, timeOf } from "./format.ts";
 import { type Column, Panel, RowButton, State, Table, type Tone } from "./panel.tsx";
@@ -31,7 +32,23 @@ const TONES = {
 const LISTED = 100;
 const POLL_MS = { running: 1000, idle: 5000 };
 
-export function Batches() {
+const uploadCall = (file: File): ApiCall => ({ path: "/v1/files", body: { purpose: "batch" }, file });
+const createCall = (fileId: string, endpoint: unknown, metadata?: object): ApiCall => ({
+  path: "/v1/batches",
+  body: { input_file_id: fileId, endpoint, metadata },
+});
+const cancelCall = (id: string): ApiCall => ({ path: `/v1/batches/${id}/cancel` });
+
+const CODE = {
+  calls: [
+    uploadCall(new File([], "requests.jsonl")),
+    createCall("FILE_ID", "/v1/chat/completions"),
+    cancelCall("BATCH_ID"),
+  ],
+  note: "FILE_ID is the id in the first reply, and BATCH_ID the one in the second.",
+};
+
+export function Batches({ caller }: Access) {
   const { client } = useConnection();
   const list = useResource<{ data: Batch[]; has_more: boolean }>(client, `/v1/batches?limit=${LISTED}`);
   const rows = list.data?.data;
@@ -74,10 +91,16 @@ export function Batches() {
     { title: "Created", style: "detail", cell: ({ created_at }) => timeOf(1000 * created_at) },
     { title: "Actions", style: "action", cell: actionsOf },
   ];
+  const summary = [
+    list.data?.has_more && `The latest ${LISTED}.`,
+    caller && "Each key sees only its own, even an administrator's.",
+    "They go on when this page is closed.",
+  ];
   return (
     <Panel
       title="Batches"
-      summary={`${list.data?.has_more ? `The latest ${LISTED} of yours` : "Your own"}. They go on when this page is closed.`}
+      summary={summary.filter(Boolean).join(" ")}
+      code={CODE}
       error={error ?? list.error}
       controls={
         <button type="button" class="button" aria-disabled={isBusy} onClick={() => isBusy || chooser.current?.click()}>
@@ -98,7 +121,7 @@ export function Batches() {
         <ConfirmDialog
           title={`Cancel ${nameOf(cancelling)}?`}
           action="Cancel the batch"
-          onConfirm={() => run(() => client.post({ path: `/v1/batches/${cancelling.id}/cancel` }))}
+          onConfirm={() => run(() => client.post(cancelCall(cancelling.id)))}
           onClose={() => setCancelling(undefined)}
         >
           The answers that it has are kept. Its other lines are not run, and it cannot be resumed.
@@ -148,9 +171,9 @@ async function createBatch(client: ApiClient, file: File): Promise<void> {
     const example = '{"custom_id": "a", "method": "POST", "url": "/v1/chat/completions", "body": {…}}';
     throw new Error(`The first line of ${file.name} is not a request. Write each line as ${example}`);
   }
-  const { id } = await (await client.post({ path: "/v1/files", body: { purpose: "batch" }, file })).json();
+  const { id } = await (await client.post(uploadCall(file))).json();
   const metadata = { file_name: file.name.slice(0, METADATA_LENGTH) };
-  await client.post({ path: "/v1/batches", body: { input_file_id: id, endpoint, metadata } }).catch((error) => {
+  await client.post(createCall(id, endpoint, metadata)).catch((error) => {
     client.post({ method: "DELETE", path: `/v1/files/${id}` }).catch(() => {});
     throw error;
   });

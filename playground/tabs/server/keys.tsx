@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import type { ApiCall } from "../../api/call.ts";
 import { countOf } from "../../api/models.ts";
 import { ConfirmDialog } from "../../components/dialog.tsx";
 import { Icon } from "../../components/icon.tsx";
@@ -13,6 +14,10 @@ interface Key extends KeyLimits {
 }
 
 const POLL_MS = 10_000;
+
+const revokeCall = (name: string): ApiCall => ({ method: "DELETE", path: `/keys/${encodeURIComponent(name)}` });
+
+const CODE = { calls: [{ path: "/keys", body: { name: "NAME" } }, revokeCall("NAME")], note: "Replace NAME." };
 
 const LIMIT_COLUMNS: Column<Key>[] = [
   {
@@ -55,6 +60,7 @@ function AllKeys({ whyKeysAreReadOnly }: Access) {
     <Panel
       title="Keys"
       summary={rows?.length ? countOf(rows.length, "named key") : undefined}
+      code={whyKeysAreReadOnly ? undefined : CODE}
       error={error ?? list.error}
       controls={
         !whyKeysAreReadOnly && (
@@ -74,7 +80,7 @@ function AllKeys({ whyKeysAreReadOnly }: Access) {
         <ConfirmDialog
           title={`Revoke ${revoking}?`}
           action="Revoke"
-          onConfirm={() => run(() => client.post({ method: "DELETE", path: `/keys/${encodeURIComponent(revoking)}` }))}
+          onConfirm={() => run(() => client.post(revokeCall(revoking)))}
           onClose={() => setRevoking(undefined)}
         >
           Its next request is refused, and no other key can reach its files and batches. This cannot be undone.

@@ -1,10 +1,12 @@
-import { useRef, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
+import type { ApiCall } from "../../api/call.ts";
 import { countOf, engineName, sizeOf } from "../../api/models.ts";
 import { Choice } from "../../components/choice.tsx";
 import { Dialog } from "../../components/dialog.tsx";
 import { ErrorMessage } from "../../components/status.tsx";
 import { type Access, useConnection } from "../../hooks/use-connection.ts";
 import { useAction } from "../../hooks/use-resource.ts";
+import { CallForm } from "./call-form.tsx";
 import { sumOf, timeOf } from "./format.ts";
 import { type Column, Panel, RowButton, State, Table, usePolled } from "./panel.tsx";
 
@@ -25,6 +27,9 @@ interface LoadedModel {
 
 const POLL_MS = 2000;
 
+const warmCall = (model: string, seconds?: number): ApiCall => ({ path: "/warm", body: { model, seconds } });
+const stopCall = (model: string): ApiCall => ({ path: "/stop", body: { model } });
+
 export function LoadedModels({ hasWorkers }: Access) {
   const { client } = useConnection();
   const { data, error, reload } = usePolled<{ data: LoadedModel[] }>("/ps", POLL_MS);
@@ -35,7 +40,7 @@ export function LoadedModels({ hasWorkers }: Access) {
   /** It waits for the model's answers, and must not hold up the stopping of another. */
   function stop(model: string) {
     setStopError(undefined);
-    client.post({ path: "/stop", body: { model } }).then(reload, setStopError);
+    client.post(stopCall(model)).then(reload, setStopError);
   }
   const columns: Column<LoadedModel>[] = [
     {
@@ -63,10 +68,12 @@ export function LoadedModels({ hasWorkers }: Access) {
     },
   ];
   const reserved = rows?.length ? sizeOf(sumOf(rows, ({ memoryBytes }) => memoryBytes)) : undefined;
+  const example = rows?.[0]?.model ?? "org/name";
   return (
     <Panel
       title="Loaded"
       summary={rows && reserved && `${countOf(rows.length, "model")}, with ${reserved} of memory reserved`}
+      code={{ calls: [warmCall(example, HOLD_SECONDS["1 hour"]), stopCall(example)] }}
       error={stopError ?? error}
     >
       <Table
@@ -112,30 +119,24 @@ export function WarmDialog({ model, onClose }: { model: string; onClose(): void 
   // A worker is billed, so no hold on AWS is without an end.
   const holds = Object.keys(HOLD_SECONDS).filter((name) => HOLD_SECONDS[name] || !access?.hasWorkers);
   const [hold, setHold] = useState(holds[0]);
-  const form = useRef<HTMLFormElement>(null);
   const { run, isBusy, error } = useAction();
-  function warm(event: Event) {
-    event.preventDefault();
-    void run(async () => {
-      await client.post({ path: "/warm", body: { model, seconds: HOLD_SECONDS[hold] } });
-      form.current?.closest("dialog")?.close();
-    });
-  }
+  const warm = (call: ApiCall, form: HTMLFormElement) =>
+    run(() => client.post(call).then(() => form.closest("dialog")?.close()));
   return (
     <Dialog title={`Warm ${model}`} onClose={onClose}>
       <p class="hint">
         It is loaded, and held in memory even while nobody asks.
         {access?.hasWorkers && " If it runs on a worker, that stays up and is billed for the whole time."}
       </p>
-      <form ref={form} class="dialog-form" onSubmit={warm}>
+      <CallForm
+        action={isBusy ? "Loading…" : "Warm"}
+        isBusy={isBusy}
+        callOf={() => warmCall(model, HOLD_SECONDS[hold])}
+        onSend={warm}
+      >
         <Choice label="Hold it for" options={holds} value={hold} onChange={setHold} />
         <ErrorMessage message={error?.message} />
-        <div class="dialog-buttons">
-          <button type="submit" class="button primary" aria-disabled={isBusy}>
-            {isBusy ? "Loading…" : "Warm"}
-          </button>
-        </div>
-      </form>
+      </CallForm>
     </Dialog>
   );
 }

@@ -2,7 +2,8 @@
 
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { isRepeatedClick } from "../../components/icon-button.tsx";
+import { CodeDialog, type CodeProps } from "../../components/code-dialog.tsx";
+import { isRepeatedClick, ToolButton } from "../../components/icon-button.tsx";
 import { ErrorMessage } from "../../components/status.tsx";
 import { useConnection } from "../../hooks/use-connection.ts";
 import { usePolling, useResource } from "../../hooks/use-resource.ts";
@@ -17,11 +18,14 @@ interface PanelProps {
   title: string;
   summary?: string;
   controls?: ComponentChildren;
+  /** The requests that its buttons send. */
+  code?: CodeProps;
   error?: Error;
   children?: ComponentChildren;
 }
 
-export function Panel({ title, summary, controls, error, children }: PanelProps) {
+export function Panel({ title, summary, controls, code, error, children }: PanelProps) {
+  const [showsCode, showCode] = useState(false);
   return (
     <div class="panel">
       <div class="panel-head">
@@ -29,8 +33,16 @@ export function Panel({ title, summary, controls, error, children }: PanelProps)
           <h2>{title}</h2>
           {summary && <p class="hint">{summary}</p>}
         </div>
-        {controls}
+        {code ? (
+          <div class="buttons">
+            {controls}
+            <ToolButton icon="code" label="Code" onClick={() => showCode(true)} />
+          </div>
+        ) : (
+          controls
+        )}
       </div>
+      {showsCode && code && <CodeDialog {...code} onClose={() => showCode(false)} />}
       <ErrorMessage message={error?.message} />
       {children}
     </div>

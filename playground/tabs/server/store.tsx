@@ -1,9 +1,11 @@
 import { useEffect, useState } from "preact/hooks";
 import {
   cancelDownload,
+  cancelDownloadCall,
   containing,
   countOf,
   type Download,
+  downloadCall,
   type ModelEntry,
   progressOf,
   sizeOf,
@@ -120,7 +122,12 @@ export function Downloads() {
     },
   ];
   return (
-    <Panel title="Downloads" summary="One that is cancelled resumes where it stopped." error={error}>
+    <Panel
+      title="Downloads"
+      summary="One that is cancelled resumes where it stopped."
+      code={{ calls: [downloadCall(rows[0].model), cancelDownloadCall(rows[0].model)] }}
+      error={error}
+    >
       <Table label="Downloads" rows={rows} keyOf={(row) => `${row.model} ${row.totalBytes}`} columns={columns} />
     </Panel>
   );

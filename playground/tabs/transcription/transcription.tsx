@@ -75,14 +75,23 @@ export function TranscriptionTab() {
     audios.add(audio);
     return audio;
   }
-  function onFiles(files: File[]) {
-    const tooLarge = files.find(({ size }) => size > LIMITS.audioBytes);
-    if (!tooLarge) return void transcribe(files.map(keep));
-    request.fail(new Error(`${tooLarge.name} is over ${LIMITS.audioBytes / 2 ** 20} MiB. Compress it, or split it.`));
+  /** Transcribes the files that are within the limit, and names the others. */
+  function submit(files: File[], audioOf: (file: File) => Audio) {
+    const fitting = files.filter(fits).map(audioOf);
+    if (fitting.length > 0) void transcribe(fitting);
+    const names = files.filter((file) => !fits(file)).map(({ name }) => name);
+    const limit = `${LIMITS.audioBytes / 2 ** 20} MiB`;
+    if (names.length > 0)
+      request.fail(new Error(`Over ${limit}, so not transcribed: ${names.join(", ")}. Compress or split the file.`));
+  }
+  /** There is no other copy, so it is kept whatever its size. */
+  function onRecording(file: File) {
+    const audio = keep(file);
+    submit([file], () => audio);
   }
   /** A text that is there stays, so that it can be compared with the next. */
   function again(audio: Audio) {
-    void transcribe([transcripts.get(audio.id)?.text ? keep(audio.file) : audio]);
+    submit([audio.file], transcripts.get(audio.id)?.text ? keep : () => audio);
   }
   function remove(unwanted: Audio[]) {
     if (unwanted.some(({ id }) => id === transcripts.streaming?.id)) request.stop();
@@ -98,7 +107,7 @@ export function TranscriptionTab() {
       request={request}
       code={() => ({ calls: [callOf(items.at(-1)?.file ?? new File([], "talk.mp3"), params)] })}
       actions={<ClearButton count={items.length} onClear={() => remove(items)} />}
-      composer={<Sources request={request} onFiles={onFiles} />}
+      composer={<Sources request={request} onFiles={(files) => submit(files, keep)} onRecording={onRecording} />}
       isEmpty={isLoaded && items.length === 0}
     >
       {items.map((audio) => (
@@ -115,9 +124,17 @@ export function TranscriptionTab() {
   );
 }
 
+const fits = ({ size }: File) => size <= LIMITS.audioBytes;
+
+interface SourcesProps {
+  request: RequestState;
+  onFiles(files: File[]): void;
+  onRecording(file: File): void;
+}
+
 /** In place of a composer: the microphone and the file chooser. */
-function Sources({ request, onFiles }: { request: RequestState; onFiles(files: File[]): void }) {
-  const recorder = useRecorder((file) => onFiles([file]));
+function Sources({ request, onFiles, onRecording }: SourcesProps) {
+  const recorder = useRecorder(onRecording);
   const { input, choose } = useFileChooser("audio/*,video/*", onFiles);
   const isRecording = recorder.startedAt !== undefined;
   const onClick = useSingleClick(() => {

@@ -11,6 +11,8 @@ export function useRecorder(onFile: (file: File) => void) {
     latestOnFile.current = onFile;
   });
   useLeaveWarning(recording !== undefined);
+  // Another key mounts the tab anew. The microphone must not stay on, and what it has heard is kept.
+  useLayoutEffect(() => () => recording?.recorder.stop(), [recording]);
 
   async function start(): Promise<void> {
     if (isOpening.current) return;
