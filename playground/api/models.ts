@@ -57,6 +57,11 @@ export function progressOf({ doneBytes, totalBytes }: Pick<Download, "doneBytes"
   return `${Math.floor((100 * doneBytes) / totalBytes)}% of ${sizeOf(totalBytes)}`;
 }
 
+/** For a list. A name that is pinned to a commit would fill three lines. */
+export function shortName(model: string): string {
+  return model.replace(/(@[\da-f]{7})[\da-f]{33}$/, "$1…");
+}
+
 export function engineName(engine: string): string {
   return { builtin: "Built-in engine", vllm: "vLLM" }[engine] ?? engine;
 }

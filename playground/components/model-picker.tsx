@@ -1,5 +1,5 @@
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { containing } from "../api/models.ts";
+import { containing, shortName } from "../api/models.ts";
 import { useConnection } from "../hooks/use-connection.ts";
 import { type ModelChoice, useOffers } from "../hooks/use-model-choice.ts";
 import type { RequestState } from "../hooks/use-request.ts";
@@ -92,7 +92,7 @@ export function ModelPicker({ model, setModel, request, label = "Model", ...choi
               aria-selected={index === active}
               onMouseDown={() => pick(name)}
             >
-              <span>{name}</span>
+              <span>{shortName(name)}</span>
               <small>{detail}</small>
             </div>
           ))}

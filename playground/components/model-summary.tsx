@@ -16,6 +16,7 @@ import type { RequestState } from "../hooks/use-request.ts";
 import { useAction, useIsShown, useResource } from "../hooks/use-resource.ts";
 import { Dialog } from "./dialog.tsx";
 import { isRepeatedClick } from "./icon-button.tsx";
+import { DescriptionList } from "./stats.tsx";
 
 interface SummaryProps {
   model: string;
@@ -122,7 +123,7 @@ function adviceOn(report: ModelReport | undefined): string {
 function Details(report: ModelReport) {
   const { kind, otherTask, architecture, quantization, quantizations, downloadBytes, stored, here } = report;
   const contextTokens = here.contextTokens ?? report.contextTokens;
-  const rows = Object.entries({
+  const values = {
     Kind: otherTask ?? kind,
     Architecture: architecture,
     Quantization: quantization,
@@ -131,17 +132,6 @@ function Details(report: ModelReport) {
     Engine: engineOf(report),
     Memory: here.memoryBytes && `About ${sizeOf(here.memoryBytes)}`,
     Context: contextTokens && `${contextTokens.toLocaleString()} tokens`,
-  });
-  return (
-    <dl class="details">
-      {rows
-        .filter(([, value]) => value)
-        .map(([name, value]) => (
-          <div key={name}>
-            <dt>{name}</dt>
-            <dd>{value}</dd>
-          </div>
-        ))}
-    </dl>
-  );
+  };
+  return <DescriptionList class="details" values={values} />;
 }

@@ -33,3 +33,25 @@ export function JobStats({ model, seconds }: { model: unknown; seconds?: number 
     </p>
   );
 }
+
+/** Values by their names. A name with no value is left out. */
+export function DescriptionList({
+  class: style,
+  values,
+}: {
+  class: string;
+  values: Record<string, string | 0 | undefined>;
+}) {
+  return (
+    <dl class={style}>
+      {Object.entries(values)
+        .filter(([, value]) => value)
+        .map(([name, value]) => (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+    </dl>
+  );
+}

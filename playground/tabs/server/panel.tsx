@@ -4,6 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { CodeDialog, type CodeProps } from "../../components/code-dialog.tsx";
 import { isRepeatedClick, ToolButton } from "../../components/icon-button.tsx";
+import { DescriptionList } from "../../components/stats.tsx";
 import { ErrorMessage } from "../../components/status.tsx";
 import { useConnection } from "../../hooks/use-connection.ts";
 import { usePolling, useResource } from "../../hooks/use-resource.ts";
@@ -143,16 +144,5 @@ export function State({ tone, text }: { tone: Tone; text: string }) {
 }
 
 export function Figures({ figures }: { figures: Record<string, string | undefined> }) {
-  return (
-    <dl class="figures">
-      {Object.entries(figures)
-        .filter(([, value]) => value !== undefined)
-        .map(([name, value]) => (
-          <div key={name}>
-            <dt>{name}</dt>
-            <dd>{value}</dd>
-          </div>
-        ))}
-    </dl>
-  );
+  return <DescriptionList class="figures" values={figures} />;
 }

@@ -8,6 +8,7 @@ import {
   downloadCall,
   type ModelEntry,
   progressOf,
+  shortName,
   sizeOf,
 } from "../../api/models.ts";
 import { CopyButton } from "../../components/icon-button.tsx";
@@ -30,7 +31,7 @@ export function Store({ managesModels }: Access) {
   const rows = models?.filter(({ id, kind = "" }) => matches(id) || matches(kind));
 
   const columns: Column<ModelEntry>[] = [
-    { title: "Model", cell: ({ id }) => id },
+    { title: "Model", cell: ({ id }) => shortName(id) },
     { title: "Kind", style: "detail", cell: ({ kind }) => kind },
     {
       title: "Commit",
