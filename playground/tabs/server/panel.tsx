@@ -2,7 +2,9 @@
 
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { isRepeatedClick } from "../../components/icon-button.tsx";
+import { CodeDialog, type CodeProps } from "../../components/code-dialog.tsx";
+import { isRepeatedClick, ToolButton } from "../../components/icon-button.tsx";
+import { DescriptionList } from "../../components/stats.tsx";
 import { ErrorMessage } from "../../components/status.tsx";
 import { useConnection } from "../../hooks/use-connection.ts";
 import { usePolling, useResource } from "../../hooks/use-resource.ts";
@@ -17,11 +19,14 @@ interface PanelProps {
   title: string;
   summary?: string;
   controls?: ComponentChildren;
+  /** The requests that its buttons send. */
+  code?: CodeProps;
   error?: Error;
   children?: ComponentChildren;
 }
 
-export function Panel({ title, summary, controls, error, children }: PanelProps) {
+export function Panel({ title, summary, controls, code, error, children }: PanelProps) {
+  const [showsCode, showCode] = useState(false);
   return (
     <div class="panel">
       <div class="panel-head">
@@ -29,8 +34,16 @@ export function Panel({ title, summary, controls, error, children }: PanelProps)
           <h2>{title}</h2>
           {summary && <p class="hint">{summary}</p>}
         </div>
-        {controls}
+        {code ? (
+          <div class="buttons">
+            {controls}
+            <ToolButton icon="code" label="Code" onClick={() => showCode(true)} />
+          </div>
+        ) : (
+          controls
+        )}
       </div>
+      {showsCode && code && <CodeDialog {...code} onClose={() => showCode(false)} />}
       <ErrorMessage message={error?.message} />
       {children}
     </div>
@@ -131,16 +144,5 @@ export function State({ tone, text }: { tone: Tone; text: string }) {
 }
 
 export function Figures({ figures }: { figures: Record<string, string | undefined> }) {
-  return (
-    <dl class="figures">
-      {Object.entries(figures)
-        .filter(([, value]) => value !== undefined)
-        .map(([name, value]) => (
-          <div key={name}>
-            <dt>{name}</dt>
-            <dd>{value}</dd>
-          </div>
-        ))}
-    </dl>
-  );
+  return <DescriptionList class="figures" values={figures} />;
 }

@@ -1,11 +1,14 @@
 import { useEffect, useState } from "preact/hooks";
 import {
   cancelDownload,
+  cancelDownloadCall,
   containing,
   countOf,
   type Download,
+  downloadCall,
   type ModelEntry,
   progressOf,
+  shortName,
   sizeOf,
 } from "../../api/models.ts";
 import { CopyButton } from "../../components/icon-button.tsx";
@@ -28,7 +31,7 @@ export function Store({ managesModels }: Access) {
   const rows = models?.filter(({ id, kind = "" }) => matches(id) || matches(kind));
 
   const columns: Column<ModelEntry>[] = [
-    { title: "Model", cell: ({ id }) => id },
+    { title: "Model", cell: ({ id }) => shortName(id) },
     { title: "Kind", style: "detail", cell: ({ kind }) => kind },
     {
       title: "Commit",
@@ -120,7 +123,12 @@ export function Downloads() {
     },
   ];
   return (
-    <Panel title="Downloads" summary="One that is cancelled resumes where it stopped." error={error}>
+    <Panel
+      title="Downloads"
+      summary="One that is cancelled resumes where it stopped."
+      code={{ calls: [downloadCall(rows[0].model), cancelDownloadCall(rows[0].model)] }}
+      error={error}
+    >
       <Table label="Downloads" rows={rows} keyOf={(row) => `${row.model} ${row.totalBytes}`} columns={columns} />
     </Panel>
   );
