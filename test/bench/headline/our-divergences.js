@@ -2,7 +2,7 @@
 // Arguments: the model's folder, its compiled graph's, the threads, and the reference's windows in JSON.
 
 import { readdirSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { openDecoder } from "../../../dist/layers/graph/device/open-decoder.js";
 import { readTextSpec } from "../../../dist/layers/models/text/text-spec.js";
 import { range } from "../../support/data/random.js";
@@ -14,7 +14,8 @@ const windows = JSON.parse(process.argv[5]);
 const { shape } = await readTextSpec(new Map(readdirSync(folder).map((name) => [name, join(folder, name)])));
 // Enough for a window in blocks of 16 tokens, or of more.
 const blockCount = windows[0].tokens.length / 16;
-const decoder = await openDecoder(graphFolder, shape, { device: "cpu", blockCount, threads: Number(threads) });
+const native = basename(graphFolder).includes("-cpu_native-");
+const decoder = await openDecoder(graphFolder, shape, { device: "cpu", native, blockCount, threads: Number(threads) });
 const { blockTokens, maxPrefillTokens } = decoder.traits;
 
 const divergences = windows.map(({ tokens, path }) => {
