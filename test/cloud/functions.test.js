@@ -28,11 +28,12 @@ const mirrorsEnded = () => Promise.all(cloud.machines.executions.map(({ ended })
 const callsSince = (count) => cloud.iam.calls.slice(count).map(({ action, resource }) => `${action} ${resource}`);
 
 test("from an empty bucket, the function streams SmolLM2's answer, and a header names it", async () => {
-  const { data, response } = await chat({ messages, max_tokens: 24, ignore_eos: true, stream: true }).withResponse();
+  // A model's process sends its tokens every tenth of a second, so the answer must take many times that.
+  const { data, response } = await chat({ messages, max_tokens: 240, ignore_eos: true, stream: true }).withResponse();
   const pieces = [];
   for await (const _ of data) pieces.push({ busy: cloud.logs("Models", "job done").length === 0 });
   // Had anything on the way held the stream back, the function would have finished before the client read.
-  expect(pieces.filter(({ busy }) => busy).length).toBeGreaterThan(12);
+  expect(pieces.filter(({ busy }) => busy).length).toBeGreaterThan(120);
   expect(response.headers.get("x-pilotlight-pool")).toBe("lambda");
   expect(cloud.ecs.tasks).toEqual([]);
 });
