@@ -56,6 +56,7 @@ export interface Plan {
 export class LocalMachine {
   readonly #options: MachineOptions;
   readonly #allowed: readonly EngineName[];
+  readonly #lacksKernels = runnableBuilds().length === 0;
 
   constructor(options: MachineOptions) {
     this.#options = options;
@@ -156,7 +157,7 @@ export class LocalMachine {
       mayUseQ4: !precision && this.#options.mayUseQ4,
       kvCacheTokens,
       computeCapability: card?.computeCapability,
-      lacksKernels: runnableBuilds().length === 0,
+      lacksKernels: this.#lacksKernels,
     };
   }
 

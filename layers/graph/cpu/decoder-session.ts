@@ -24,7 +24,7 @@ import {
 } from "./attention-feeds.ts";
 import { KvCache, type Layout } from "./kv-cache.ts";
 import { BLOCK_TOKENS } from "./paged-attention.ts";
-import { RecurrentCache, recurrentFeeds } from "./recurrent-cache.ts";
+import { passesOf, RecurrentCache, recurrentFeeds } from "./recurrent-cache.ts";
 import type { CpuSession, Run } from "./session.ts";
 
 /** From this length on, a lone decode gains more by reading the KV cache once than the extra nodes cost it. */
@@ -85,11 +85,7 @@ export class CpuDecoderSession implements DecoderSession {
     const size = vocabularySize * spans.reduce((sum, { scored }) => sum + scored, 0);
     if (size > this.#logits.length) this.#logits = new Float32Array(size);
 
-    const decodes = spans.filter(({ tokens }) => tokens.length === 1);
-    const passes = [
-      this.#recurrent?.inOrder(decodes) ?? decodes,
-      ...spans.filter((span) => !decodes.includes(span)).map((span) => [span]),
-    ];
+    const passes = passesOf(spans, this.#recurrent);
     const rows = new Map<Span, Logits[]>();
     let end = 0;
     const nextRow = () => ({ values: this.#logits.subarray(end * vocabularySize, ++end * vocabularySize) });

@@ -18,6 +18,13 @@ interface StateTensor {
   data: Float32Array;
 }
 
+/** Passes whose spans have one length: the decodes share the first, and each prefill has its own. */
+export function passesOf(spans: Span[], recurrent?: RecurrentCache): Span[][] {
+  const decodes = spans.filter(({ tokens }) => tokens.length === 1);
+  const prefills = spans.filter((span) => !decodes.includes(span)).map((span) => [span]);
+  return [recurrent?.inOrder(decodes) ?? decodes, ...prefills];
+}
+
 /** The spans must have the same length. */
 export function recurrentFeeds(spans: Span[]): Tensors {
   const data = BigInt64Array.from([spans.length, spans[0].tokens.length, -1], BigInt);
@@ -43,13 +50,6 @@ export class RecurrentCache {
       });
     this.#rows = [...Array(blockCount).keys()];
     this.#spare = new Float32Array(Math.max(...this.#tensors.map(({ rowLength }) => rowLength)));
-  }
-
-  /** A pass's spans have one length, so the decodes share the first, and each prefill has its own. */
-  passes(spans: Span[]): Span[][] {
-    const decodes = spans.filter(({ tokens }) => tokens.length === 1);
-    const prefills = spans.filter(({ tokens }) => tokens.length > 1).map((span) => [span]);
-    return decodes.length > 0 ? [this.inOrder(decodes), ...prefills] : prefills;
   }
 
   /** The order of a batch in which the fewest slots must move: one when a sequence joins or leaves, and else none. */

@@ -69,8 +69,6 @@ export interface LayerAttention extends Pick<AttentionOptions, "rope" | "scale">
   shape: DecoderShape;
   state: LayerState;
   cache: Value[];
-  /** In a layer that shares keys and values, the KV cache that has them. */
-  sourceCache?: Value[];
   /** The layer whose KV cache it attends to: its own, or its source. */
   cachedLayer: number;
   sinks?: Value;
@@ -184,7 +182,6 @@ export abstract class Decoder extends Network {
       sinks: sinks && this.unquantized(sinks),
       cache: cacheNames(layer),
       cachedLayer: source ?? layer,
-      sourceCache: source === undefined ? undefined : cacheNames(source),
     });
     return valueSize ? this.#attentionInputs.resizeHeads(attended, shape.heads, shape.headSize, valueSize) : attended;
   }

@@ -1,5 +1,12 @@
 import { unsupported } from "../../formats/model-files.ts";
-import { attentionAttributes, Decoder, type DecoderShape, type LayerAttention, type Rope } from "../decoder/decoder.ts";
+import {
+  attentionAttributes,
+  cacheNames,
+  Decoder,
+  type DecoderShape,
+  type LayerAttention,
+  type Rope,
+} from "../decoder/decoder.ts";
 import { cacheGroups, groupPort, isHybrid } from "../decoder/layer-state.ts";
 import { HEAD_MULTIPLE } from "../decoder/rope-tables.ts";
 import type { GraphBuilder, Value } from "../ops/builder.ts";
@@ -63,7 +70,7 @@ export class GpuDecoder extends Decoder {
       this.#toNarrow(ordered),
       "",
       "",
-      ...(layer.sourceCache ?? layer.cache),
+      ...cacheNames(layer.cachedLayer),
       ...batch,
       ...(rotation?.tables ?? ["", ""]),
     ];

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { RecurrentCache, recurrentFeeds } from "../cpu/recurrent-cache.ts";
+import { passesOf, RecurrentCache, recurrentFeeds } from "../cpu/recurrent-cache.ts";
 import type { DecoderShape } from "../decoder/decoder.ts";
 import { type DecoderSession, decoderFeeds, type Logits, type Span } from "../decoder/decoder-session.ts";
 import { type CacheGroup, cacheGroups, groupPort, shapeIn, updatedName } from "../decoder/layer-state.ts";
@@ -60,7 +60,8 @@ export class NativeDecoderSession implements DecoderSession {
 
     const rows = new Map<Span, Logits[]>();
     let end = 0;
-    for (const pass of this.#recurrent?.passes(spans) ?? [spans]) {
+    const passes = this.#recurrent ? passesOf(spans, this.#recurrent) : [spans];
+    for (const pass of passes.filter(({ length }) => length > 0)) {
       const logits = this.#logits.subarray(end, end + sizeOf(pass));
       end += logits.length;
       this.#pass(pass, logits);
